@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tilepp VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TILEPP_BUILD_TESTS "Build the tests, samples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(cmake/Targets.cmake)
+find_package(fmt 9 REQUIRED)
+find_package(CUDAToolkit 12.8 REQUIRED)
+
+# add_subdirectory lines go here, one a folder, in dependency order.
+
+if(TILEPP_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+  add_subdirectory(tests)
+endif()
