@@ -1,0 +1,65 @@
+// The CUDA driver entry points that Tilepp calls. libcuda fills the table, or the simulator does, so the code that
+// launches on a GPU is the code that is tested without one.
+#pragma once
+
+#include <cuda.h>
+
+// X(member, function) for each entry point.
+#define TILEPP_DRIVER_FUNCTIONS(X)                                     \
+  X(init, cuInit)                                                      \
+  X(driver_get_version, cuDriverGetVersion)                            \
+  X(get_error_name, cuGetErrorName)                                    \
+  X(get_error_string, cuGetErrorString)                                \
+  X(device_get, cuDeviceGet)                                           \
+  X(device_get_count, cuDeviceGetCount)                                \
+  X(device_get_name, cuDeviceGetName)                                  \
+  X(device_get_attribute, cuDeviceGetAttribute)                        \
+  X(primary_ctx_retain, cuDevicePrimaryCtxRetain)                      \
+  X(primary_ctx_release, cuDevicePrimaryCtxRelease)                    \
+  X(ctx_get_current, cuCtxGetCurrent)                                  \
+  X(ctx_set_current, cuCtxSetCurrent)                                  \
+  X(ctx_push_current, cuCtxPushCurrent)                                \
+  X(ctx_pop_current, cuCtxPopCurrent)                                  \
+  X(ctx_synchronize, cuCtxSynchronize)                                 \
+  X(mem_alloc, cuMemAlloc)                                             \
+  X(mem_free, cuMemFree)                                               \
+  X(mem_alloc_async, cuMemAllocAsync)                                  \
+  X(mem_free_async, cuMemFreeAsync)                                    \
+  X(mem_get_info, cuMemGetInfo)                                        \
+  X(memcpy_htod_async, cuMemcpyHtoDAsync)                              \
+  X(memcpy_dtoh_async, cuMemcpyDtoHAsync)                              \
+  X(memcpy_dtod_async, cuMemcpyDtoDAsync)                              \
+  X(memset_d8_async, cuMemsetD8Async)                                  \
+  X(memset_d16_async, cuMemsetD16Async)                                \
+  X(memset_d32_async, cuMemsetD32Async)                                \
+  X(pointer_get_attribute, cuPointerGetAttribute)                      \
+  X(module_load_data, cuModuleLoadData)                                \
+  X(module_unload, cuModuleUnload)                                     \
+  X(module_get_function, cuModuleGetFunction)                          \
+  X(func_get_attribute, cuFuncGetAttribute)                            \
+  X(func_set_attribute, cuFuncSetAttribute)                            \
+  X(occupancy_max_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(launch_kernel, cuLaunchKernel)                                     \
+  X(stream_create, cuStreamCreate)                                     \
+  X(stream_destroy, cuStreamDestroy)                                   \
+  X(stream_synchronize, cuStreamSynchronize)                           \
+  X(event_create, cuEventCreate)                                       \
+  X(event_destroy, cuEventDestroy)                                     \
+  X(event_record, cuEventRecord)                                       \
+  X(event_synchronize, cuEventSynchronize)                             \
+  X(event_elapsed_time, cuEventElapsedTime)
+
+// The name that libcuda exports `function` under: <cuda.h> renames cuMemAlloc to cuMemAlloc_v2, for example.
+#define TILEPP_DRIVER_SYMBOL(function) TILEPP_DRIVER_QUOTE(function)
+#define TILEPP_DRIVER_QUOTE(text) #text
+
+namespace tilepp {
+
+struct DriverTable {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is a declarator.
+#define TILEPP_DRIVER_MEMBER(member, function) decltype(&(function)) member = nullptr;
+  TILEPP_DRIVER_FUNCTIONS(TILEPP_DRIVER_MEMBER)
+#undef TILEPP_DRIVER_MEMBER
+};
+
+}  // namespace tilepp
