@@ -12,7 +12,7 @@ include(cmake/Targets.cmake)
 find_package(fmt 9 REQUIRED)
 find_package(CUDAToolkit 12.8 REQUIRED)
 
-# add_subdirectory lines go here, one a folder, in dependency order.
+add_subdirectory(ir)
 
 if(TILEPP_BUILD_TESTS)
   enable_testing()

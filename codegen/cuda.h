@@ -1,0 +1,38 @@
+#pragma once
+
+// Prints per-thread IR as CUDA C++ that includes no header, for NVRTC and nvcc alike.
+
+#include <set>
+
+#include "ir/lowered.h"
+
+namespace tilepp::codegen {
+
+enum class SourceLines : uint8_t {
+  directives,  ///< `#line` before each statement, which carries the user's lines into PTX.
+  comments,    ///< A comment where the user's line changes, for people.
+};
+
+/// Kernels, and the helper functions that they call.
+class CudaSource {
+ public:
+  explicit CudaSource(SourceLines lines) : lines_(lines) {}
+
+  /// Adds `kernel` as the `extern "C" __global__` function `symbol`.
+  void add(const ir::DeviceKernel& kernel, const std::string& symbol);
+  /// Notes the helpers that the text needs. For host code: it works on every dtype but the narrow floats.
+  std::set<std::string>& helpers() { return helpers_; }
+  /// The helpers in use, then the kernels.
+  std::string str() const;
+
+ private:
+  SourceLines lines_;
+  std::set<std::string> helpers_;
+  std::string kernels_;
+};
+
+/// The `extern __shared__` symbol through which a kernel reaches `kernel.tiles[index]`. Each tile has one of its own,
+/// so that the simulator can tell which tile an access means.
+std::string shared_symbol(int index);
+
+}  // namespace tilepp::codegen

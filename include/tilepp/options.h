@@ -1,0 +1,40 @@
+#pragma once
+
+// Option aggregates that the IR stores as the user wrote them.
+
+#include <cstdint>
+
+namespace tilepp {
+
+struct KernelOptions {
+  int threads = 128;       ///< A multiple of 32, up to 1024.
+  bool fast_math = false;  ///< Allows approximate exp, log, roots and division, and flushes subnormals.
+  bool persistent = false;
+
+  bool operator==(const KernelOptions&) const = default;
+};
+
+enum class MemoryOrder : uint8_t { relaxed, acquire, release, acq_rel };
+
+/// A fragment's layout. Along each axis a thread holds `elements` neighbours, `lanes` lanes of a warp hold
+/// neighbouring runs, and so do `warps` warps; the pattern repeats until it covers the axis. 0 stands for 1.
+struct Blocked {
+  static constexpr int max_rank = 8;
+  int elements[max_rank] = {};
+  int lanes[max_rank] = {};
+  int warps[max_rank] = {};
+
+  bool operator==(const Blocked&) const = default;
+};
+
+/// A shared tile's layout. In each byte offset, the `bits` bits that start at bit `base` are XORed with the bits
+/// `shift` places above them. The default is plain row-major order; {3, 4, 3} is the 128-byte swizzle.
+struct Swizzle {
+  int bits = 0;
+  int base = 0;
+  int shift = 0;
+
+  bool operator==(const Swizzle&) const = default;
+};
+
+}  // namespace tilepp

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "ir/stmt.h"
+
+namespace tilepp::ir {
+
+/// A tensor, or a scalar if `scalar` is set.
+struct Parameter {
+  enum class Role : uint8_t { input, output, inout, scalar };
+  Role role;
+  Buffer tensor;
+  Variable scalar;
+  /// Each stride but the last is then a variable of its own, which the argument binds.
+  bool strided = false;
+  Location where;
+
+  const std::string& name() const { return scalar ? scalar->name : tensor->name; }
+};
+
+/// A whole program; its body runs on the host.
+///
+/// A dynamic dim is an i64 variable that is never negative. It is bound by the first tensor with an extent that is
+/// exactly that variable, or else by a top-level `Require` that it equals something known. Other extents may be any
+/// expression of dims and scalar parameters.
+struct Function {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::vector<Variable> dims;
+  Block body;
+  Location where;
+};
+
+}  // namespace tilepp::ir

@@ -1,0 +1,70 @@
+#pragma once
+
+// What lowering hands to the code generator and the runtime.
+
+#include "ir/function.h"
+
+namespace tilepp::ir {
+
+/// A condition that the host checks at launch, and that a kernel's variant may rely on.
+struct Assumption {
+  /// If set: this tensor's address is a multiple of 16.
+  Buffer aligned;
+  /// Otherwise: a boolean expression of host values.
+  Expr condition;
+};
+
+/// Bit `i` says that assumption `i` holds.
+using Variant = uint64_t;
+
+/// One T.Kernel, with what is known around it.
+struct KernelSource {
+  std::string name;  ///< A C identifier, unique in the program.
+  Stmt kernel;
+  Block lets;                           ///< The enclosing immutable host Lets, outermost first.
+  std::vector<Expr> facts;              ///< Conditions that hold at every launch.
+  std::vector<Assumption> assumptions;  ///< At most 64.
+
+  /// Aligned tensors of ordinary size. The general variant is 0.
+  Variant fast_variant() const { return assumptions.empty() ? 0 : ~Variant{0} >> (64 - assumptions.size()); }
+};
+
+/// The function's body holds only scalar code, Allocate (freed at the end of its block), Launch and CallKernel. A
+/// Launch runs only when its grid is not empty.
+struct HostProgram {
+  Function function;
+  std::vector<KernelSource> kernels;
+};
+
+/// A kernel's parameter: the tensor's address, or else `value`, computed on the host.
+struct KernelParameter {
+  Buffer tensor;
+  bool read_only = false;
+  Variable scalar;
+  Expr value;  ///< Of `scalar`'s dtype.
+};
+
+struct SharedTile {
+  Buffer buffer;
+  int offset;
+  int bytes;
+};
+
+/// One variant of a kernel, as each of its threads runs it.
+struct DeviceKernel {
+  std::string name;
+  Location where;
+  std::vector<KernelParameter> parameters;
+  std::vector<Expr> grid;  ///< Three i64 host expressions, within CUDA's limits.
+  int threads = 0;
+  bool fast_math = false;
+  std::vector<SharedTile> tiles;
+  int shared_bytes = 0;  ///< All of it is dynamic shared memory.
+  /// i32 stand-ins for threadIdx.x and blockIdx.x, y and z.
+  Variable thread;
+  std::vector<Variable> block;
+  Block body;
+  std::vector<Remark> remarks;
+};
+
+}  // namespace tilepp::ir

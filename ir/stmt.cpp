@@ -1,0 +1,54 @@
+#include "ir/stmt.h"
+
+namespace tilepp::ir {
+
+Label make_label(std::string name) { return std::make_shared<const LabelNode>(LabelNode{std::move(name)}); }
+
+DType accumulator_type(Combiner::Kind kind, DType source, DType destination) {
+  const auto widened = [](DType type) { return is_narrow_float(type) ? f32 : type; };
+  if (kind == Combiner::Kind::argmax) return widened(source);
+  if (!is_float(source)) return widened(destination);
+  return source == f64 || destination == f64 ? f64 : f32;
+}
+
+template <class T>
+Stmt make(const Location& where, T statement) {
+  auto node = std::make_shared<StmtNode>();
+  node->value.emplace<T>(std::move(statement));
+  node->where = where;
+  return Stmt(std::move(node));
+}
+
+template Stmt make(const Location&, Let);
+template Stmt make(const Location&, Assign);
+template Stmt make(const Location&, Allocate);
+template Stmt make(const Location&, If);
+template Stmt make(const Location&, For);
+template Stmt make(const Location&, Loop);
+template Stmt make(const Location&, Scope);
+template Stmt make(const Location&, Exit);
+template Stmt make(const Location&, Require);
+template Stmt make(const Location&, Print);
+template Stmt make(const Location&, Store);
+template Stmt make(const Location&, Atomic);
+template Stmt make(const Location&, Kernel);
+template Stmt make(const Location&, Parallel);
+template Stmt make(const Location&, Threads);
+template Stmt make(const Location&, Copy);
+template Stmt make(const Location&, Fill);
+template Stmt make(const Location&, AtomicRegion);
+template Stmt make(const Location&, Scan);
+template Stmt make(const Location&, Reduce);
+template Stmt make(const Location&, Sort);
+template Stmt make(const Location&, TopK);
+template Stmt make(const Location&, Annotate);
+template Stmt make(const Location&, Barrier);
+template Stmt make(const Location&, Shuffle);
+template Stmt make(const Location&, Ptx);
+template Stmt make(const Location&, CallKernel);
+template Stmt make(const Location&, FragmentScan);
+template Stmt make(const Location&, FragmentReduce);
+template Stmt make(const Location&, Move);
+template Stmt make(const Location&, Launch);
+
+}  // namespace tilepp::ir

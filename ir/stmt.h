@@ -1,0 +1,363 @@
+#pragma once
+
+// Statements. Each lists its operands in `fields()`, from which traversal, rewriting, comparison and verification are
+// derived. A name is in scope from the statement that binds it to the end of the enclosing block, and is bound once.
+
+#include <tilepp/options.h>
+
+#include <tuple>
+
+#include "ir/expr.h"
+#include "ir/layout.h"
+
+namespace tilepp::ir {
+
+struct StmtNode;
+
+class Stmt {
+ public:
+  explicit Stmt(std::shared_ptr<const StmtNode> node) : node_(std::move(node)) {}
+
+  const StmtNode* operator->() const { return node_.get(); }
+  const StmtNode* get() const { return node_.get(); }
+  inline const Location& where() const;
+  /// The statement as a `T`; null when it is another kind.
+  template <class T>
+  const T* as() const;
+
+ private:
+  std::shared_ptr<const StmtNode> node_;
+};
+using Block = std::vector<Stmt>;
+
+struct LabelNode {
+  std::string name;
+};
+using Label = std::shared_ptr<const LabelNode>;
+Label make_label(std::string name);
+
+/// Marks the field that brings a variable, buffer or label into scope. It is visible in the statement's own blocks
+/// and, if the statement has none, in the statements after it.
+template <class Handle>
+struct Binding : Handle {
+  Binding() = default;
+  Binding(Handle handle) : Handle(std::move(handle)) {}
+};
+
+#define TILEPP_FIELDS(...)                        \
+  auto fields() { return std::tie(__VA_ARGS__); } \
+  auto fields() const { return std::tie(__VA_ARGS__); }
+
+// Scalar code: on the host, in a block, or in a thread.
+
+/// Binds a value, or declares a mutable variable with its first value.
+struct Let {
+  Binding<Variable> variable;
+  Expr value;
+  TILEPP_FIELDS(value, variable)
+};
+
+struct Assign {
+  Variable variable;
+  Expr value;
+  TILEPP_FIELDS(variable, value)
+};
+
+/// Uninitialized storage: global on the host, anything else in a kernel.
+struct Allocate {
+  Binding<Buffer> buffer;
+  TILEPP_FIELDS(buffer)
+};
+
+struct If {
+  Expr condition;
+  Block then_body;
+  Block else_body;
+  TILEPP_FIELDS(condition, then_body, else_body)
+};
+
+/// `index` runs from `start` towards `stop` by `step`, which is not 0 and has either sign. None of them reads state.
+struct For {
+  enum class Kind : uint8_t { serial, unrolled, pipelined };
+  Binding<Variable> index;
+  Expr start;
+  Expr stop;
+  Expr step;
+  Block body;
+  Kind kind = Kind::serial;
+  int stages = 0;  ///< For `pipelined`.
+  TILEPP_FIELDS(start, stop, step, index, body, kind, stages)
+};
+
+/// Repeats until an Exit leaves it.
+struct Loop {
+  Block body;
+  TILEPP_FIELDS(body)
+};
+
+/// What Exit leaves. Around a loop that is `break`, around a loop's body `continue`, around an inlined call `return`.
+struct Scope {
+  Binding<Label> label;
+  Block body;
+  TILEPP_FIELDS(label, body)
+};
+
+/// Goes to the end of an enclosing Scope. It never crosses a Kernel, Parallel, Threads or Combiner.
+struct Exit {
+  Label label;
+  TILEPP_FIELDS(label)
+};
+
+/// Text with values in it: `pieces[0] values[0] pieces[1] ...`, one more piece than values.
+struct Text {
+  std::vector<std::string> pieces;
+  std::vector<Expr> values;
+  TILEPP_FIELDS(pieces, values)
+};
+
+/// Ends the run with `message` as an error unless `condition` holds.
+struct Require {
+  Expr condition;
+  Text message;
+  TILEPP_FIELDS(condition, message)
+};
+
+/// Prints a line.
+struct Print {
+  Text text;
+  TILEPP_FIELDS(text)
+};
+
+struct Store {
+  Place place;
+  Expr value;  ///< Of the place's dtype.
+  TILEPP_FIELDS(place, value)
+};
+
+enum class AtomicOp : uint8_t { add, max, min, exchange, cas, load, store };
+
+/// On an element in any memory. Outside a global view it does nothing and gives 0. `cas` compares bits.
+struct Atomic {
+  AtomicOp op;
+  Place place;
+  Expr value;     ///< Null for `load`.
+  Expr expected;  ///< Only for `cas`.
+  MemoryOrder order = MemoryOrder::relaxed;
+  Binding<Variable> result;  ///< The old value; null when unused.
+  TILEPP_FIELDS(op, place, value, expected, order, result)
+};
+
+// Parallelism.
+
+/// On the host: runs `body` once for each block, as if on one thread. The extents read no state.
+struct Kernel {
+  std::vector<Binding<Variable>> indices;
+  std::vector<Expr> grid;  ///< x, y, z: one to three. An extent below 1 makes the grid empty.
+  KernelOptions options;
+  Block body;
+  TILEPP_FIELDS(grid, indices, options, body)
+};
+
+/// Iterations in any order. The body is scalar code, and assigns only its own variables and local arrays.
+struct Parallel {
+  std::vector<Binding<Variable>> indices;
+  std::vector<Expr> extents;  ///< They read no state. An extent below 1 makes the loop empty.
+  Block body;
+  std::optional<Layout> layout;  ///< Once scheduled. Where it spans less than an extent, it repeats.
+  TILEPP_FIELDS(extents, indices, body, layout)
+};
+
+/// Runs `body` once in each thread of the block. The same rules hold as in Parallel, but threads may cooperate.
+struct Threads {
+  Binding<Variable> thread;
+  Block body;
+  TILEPP_FIELDS(thread, body)
+};
+
+// Operations on regions: in a kernel, or on the host, where they use the whole device. Values convert when stored.
+
+/// Equal shapes. Elements outside `source` read as `fill`. Overlapping regions copy as if through a temporary.
+struct Copy {
+  View source;
+  View destination;
+  Expr fill;  ///< Of the destination's dtype.
+  TILEPP_FIELDS(source, destination, fill)
+};
+
+struct Fill {
+  View destination;
+  Expr value;  ///< Of the destination's dtype.
+  TILEPP_FIELDS(destination, value)
+};
+
+/// `add`, `max`, `min` or `exchange` of each element of `source` into `destination`, which has its shape.
+struct AtomicRegion {
+  AtomicOp op;
+  View source;
+  View destination;
+  MemoryOrder order = MemoryOrder::relaxed;
+  TILEPP_FIELDS(op, source, destination, order)
+};
+
+/// An associative function of two tuples, in accumulator types. Only `custom` uses the fields after `kind`; its body is
+/// scalar code that touches no memory but its own local arrays.
+struct Combiner {
+  enum class Kind : uint8_t { sum, product, max, min, absmax, argmax, custom };
+  Kind kind;
+  std::vector<Binding<Variable>> left;
+  std::vector<Binding<Variable>> right;
+  Block body;
+  std::vector<Expr> results;   ///< They see the body's names.
+  std::vector<Expr> identity;  ///< Empty when the user gave none; elements outside a view are then skipped.
+  TILEPP_FIELDS(kind, identity, left, right, body, results)
+};
+
+/// The dtype in which a scan or reduction combines elements: f32 for narrow floats, the destination's for integers.
+DType accumulator_type(Combiner::Kind kind, DType source, DType destination);
+
+/// All regions have one shape; there are several only under a custom combiner. The sources are read before any
+/// destination is written. With `reverse`, the earlier element in scan order, the higher index, is the left operand.
+struct Scan {
+  std::vector<View> sources;
+  std::vector<View> destinations;
+  int axis;
+  bool reverse;
+  bool exclusive;  ///< A custom combiner then has an identity.
+  Combiner combiner;
+  TILEPP_FIELDS(sources, destinations, axis, reverse, exclusive, combiner)
+};
+
+/// Destinations have the sources' shape without `axis`. A line of no elements gives the identity, or else 0.
+/// `argmax` gives the lowest index of the largest value, and NaN is the largest.
+struct Reduce {
+  std::vector<View> sources;
+  std::vector<View> destinations;
+  int axis;
+  bool clear;  ///< If false, the destination's old value is the leftmost operand. Always true for `argmax`.
+  Combiner combiner;
+  TILEPP_FIELDS(sources, destinations, axis, clear, combiner)
+};
+
+/// On the host: a stable sort along `axis`. NaN is the largest value, and -0.0 equals 0.0.
+struct Sort {
+  View source;
+  View values;
+  View indices;
+  int axis;
+  bool descending;
+  TILEPP_FIELDS(source, values, indices, axis, descending)
+};
+
+/// On the host: the start of a descending Sort along the last axis, as long as the outputs' last extent.
+struct TopK {
+  View source;
+  View values;
+  View indices;
+  TILEPP_FIELDS(source, values, indices)
+};
+
+/// A hint: Blocked for a fragment, Swizzle for a shared tile.
+struct Annotate {
+  Buffer buffer;
+  std::variant<Blocked, Swizzle> layout;
+  TILEPP_FIELDS(buffer, layout)
+};
+
+// Cooperation between threads: written by the user in Threads, or by lowering.
+
+/// Waits for all threads of the block, and orders their memory accesses.
+struct Barrier {
+  TILEPP_FIELDS()
+};
+
+/// Reads `value`, of any dtype, from another lane. All 32 lanes take part.
+struct Shuffle {
+  enum class Mode : uint8_t { index, up, down, butterfly };
+  Mode mode;
+  Expr value;
+  Expr lane;  ///< i32: the lane, the distance, or the XOR mask.
+  Binding<Variable> result;
+  TILEPP_FIELDS(mode, value, lane, result)
+};
+
+/// Inline PTX. `%0`, `%1`, ... in `text` stand for the outputs and then the inputs, and any other `%` for itself.
+/// Outputs are mutable variables that the text may read too. Operands of 16 bits or fewer, booleans too, are .b16.
+/// It may read and write the buffers whose addresses it is given.
+struct Ptx {
+  std::string text;
+  std::vector<Variable> outputs;
+  std::vector<Expr> inputs;
+  TILEPP_FIELDS(text, outputs, inputs)
+};
+
+/// On the host: launches the hand-written `__global__` function `name` of `source`.
+struct CallKernel {
+  std::string source;
+  std::string name;
+  std::vector<Expr> grid;
+  std::vector<Expr> block;
+  Expr shared_bytes;
+  /// Host scalars, and the AddressOf the first element of global views.
+  std::vector<Expr> arguments;
+  TILEPP_FIELDS(source, name, grid, block, shared_bytes, arguments)
+};
+
+// Only lowering makes these.
+
+/// Scans whole fragments of one layout in place. `carries`, if any, have extent 1 along `axis`: they enter as the
+/// leftmost operand and leave as the total. The combiner is spelled out and has an identity, whatever its kind.
+struct FragmentScan {
+  std::vector<Buffer> values;
+  std::vector<Buffer> carries;
+  int axis;
+  bool reverse;
+  bool exclusive;
+  Combiner combiner;
+  TILEPP_FIELDS(values, carries, axis, reverse, exclusive, combiner)
+};
+
+/// Combines each line of `values` onto the right of `totals`, which have extent 1 along `axis`. As for FragmentScan.
+struct FragmentReduce {
+  std::vector<Buffer> values;
+  std::vector<Buffer> totals;
+  int axis;
+  Combiner combiner;
+  TILEPP_FIELDS(values, totals, axis, combiner)
+};
+
+/// Moves `bytes` (a power of two up to 16) between memory and a local array in one aligned access.
+struct Move {
+  Pointer from;
+  Pointer to;
+  int bytes;
+  TILEPP_FIELDS(from, to, bytes)
+};
+
+/// On the host: launches a kernel, by its place in the program's list.
+struct Launch {
+  int kernel;
+  TILEPP_FIELDS(kernel)
+};
+
+#undef TILEPP_FIELDS
+
+using StmtValue = std::variant<Let, Assign, Allocate, If, For, Loop, Scope, Exit, Require, Print, Store, Atomic, Kernel,
+                               Parallel, Threads, Copy, Fill, AtomicRegion, Scan, Reduce, Sort, TopK, Annotate, Barrier,
+                               Shuffle, Ptx, CallKernel, FragmentScan, FragmentReduce, Move, Launch>;
+
+struct StmtNode {
+  StmtValue value;
+  Location where;
+};
+
+/// Instantiated in one file for every kind, because the variant's constructors are slow to compile.
+template <class T>
+Stmt make(const Location& where, T statement);
+
+const Location& Stmt::where() const { return node_->where; }
+template <class T>
+const T* Stmt::as() const {
+  return std::get_if<T>(&node_->value);
+}
+
+}  // namespace tilepp::ir

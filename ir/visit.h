@@ -1,0 +1,30 @@
+#pragma once
+
+// Read-only traversal.
+
+#include <functional>
+
+#include "ir/stmt.h"
+
+namespace tilepp::ir {
+
+/// Calls `visit` on each statement, nested ones too, parents first.
+void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit);
+/// Calls `visit` on each of the statement's own blocks.
+void for_each_block(const Stmt& stmt, const std::function<void(const Block&)>& visit);
+/// Calls `visit` on each of the statement's own expressions, those of its places and views too.
+void for_each_operand(const Stmt& stmt, const std::function<void(const Expr&)>& visit);
+/// Calls `visit` on `expr` and all below it, parents first. It enters indices and views, but not buffers' shapes.
+void for_each_node(const Expr& expr, const std::function<void(const Expr&)>& visit);
+/// The same, for every expression anywhere in `block`.
+void for_each_node(const Block& block, const std::function<void(const Expr&)>& visit);
+/// Calls `visit` on each variable that the statement itself binds.
+void for_each_binding(const Stmt& stmt, const std::function<void(const Variable&)>& visit);
+
+bool mentions(const Expr& expr, const Variable& variable);
+/// The variables that `block` uses and does not bind, in order of first use.
+std::vector<Variable> free_variables(const Block& block);
+/// Whether an Exit in `block` goes to a Scope outside it.
+bool exits_early(const Block& block);
+
+}  // namespace tilepp::ir
