@@ -3,8 +3,10 @@ tilepp_add_library(ir SOURCES
   effects.cpp
   error.cpp
   expr.cpp
+  float_format.cpp
   layout.cpp
   rewrite.cpp
+  scalar.cpp
   stmt.cpp
   target.cpp
   visit.cpp)
