@@ -1,0 +1,68 @@
+#pragma once
+
+#include <tilepp/dtype.h>
+#include <tilepp/error.h>
+
+#include <memory>
+#include <vector>
+
+namespace tilepp {
+
+namespace runtime {
+class Backend;
+}
+
+/// Extents or strides, in elements.
+using Shape = std::vector<index_t>;
+
+/// An array in a device's memory, made by `Device`. Copies and views share the memory, which lives as long as any of
+/// them. Transfers wait for all work on the device, and convert as the language does.
+class Tensor {
+ public:
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  const Shape& strides() const { return strides_; }
+  int rank() const { return static_cast<int>(shape_.size()); }
+  /// The number of elements.
+  index_t size() const;
+  /// The first element's address on the device.
+  void* data() const { return data_; }
+
+  /// The tensor whose element (i, j, ...) is `offset + i * strides[0] + j * strides[1] + ...` elements after this
+  /// one's first. It must lie inside this one. With no `strides` it is dense and row-major.
+  Tensor view(Shape shape, Shape strides = {}, index_t offset = 0,
+              Location where = std::source_location::current()) const;
+  /// Elements `start` to `start + size` along `axis`.
+  Tensor slice(int axis, index_t start, index_t size, Location where = std::source_location::current()) const;
+
+  /// The elements in row-major order.
+  template <class E>
+  std::vector<E> download() const {
+    std::vector<std::conditional_t<std::is_same_v<E, bool>, uint8_t, E>> values(static_cast<size_t>(size()));
+    read(values.data(), type_of<E>);
+    if constexpr (std::is_same_v<E, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+  /// Copies the `size()` elements, in row-major order, to or from host memory that holds `as` values.
+  void read(void* values, DType as) const;
+  void write(const void* values, DType as) const;
+  /// Sets every bit of every element, which makes floats NaN, so that an element that no kernel writes stands out.
+  void poison() const;
+
+ private:
+  friend class Device;
+  friend class runtime::Backend;
+  Tensor() = default;
+
+  std::shared_ptr<runtime::Backend> backend_;
+  std::shared_ptr<void> owner_;
+  void* data_ = nullptr;
+  DType dtype_ = f32;
+  Shape shape_;
+  Shape strides_;
+};
+
+}  // namespace tilepp
