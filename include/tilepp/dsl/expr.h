@@ -1,0 +1,123 @@
+#pragma once
+
+// Run-time scalars of the embedded language.
+
+#include <tilepp/dtype.h>
+#include <tilepp/error.h>
+
+#include <array>
+#include <memory>
+#include <optional>
+
+/// A default argument that names the caller's line.
+#define TILEPP_CALLER std::source_location::current()
+
+namespace tilepp {
+
+namespace dsl {
+struct Value;
+class Trace;
+}  // namespace dsl
+
+template <class T>
+concept PlainNumber = std::is_arithmetic_v<T> && sizeof(T) <= 8;
+
+/// A value that is known when the program runs. It never changes: assigning to an `Expr` names another value.
+/// It does not convert to `bool`; branch on it with `T.If`.
+class Expr {
+ public:
+  Expr() = default;
+  template <PlainNumber T>
+  Expr(T number)
+      : Expr(std::is_floating_point_v<T> ? from_double(static_cast<double>(number), type_of<T>)
+                                         : from_integer(static_cast<int64_t>(number), type_of<T>)) {}
+  explicit Expr(std::shared_ptr<const dsl::Value> node) : node_(std::move(node)) {}
+  Expr(const Expr& other);
+  Expr& operator=(const Expr& other) &;
+  ~Expr();
+
+  DType dtype(Location where = TILEPP_CALLER) const;
+  /// The value of an integer that is known while tracing.
+  std::optional<index_t> constant() const;
+  const dsl::Value* node() const { return node_.get(); }
+
+ private:
+  static Expr from_integer(int64_t number, DType dtype);
+  static Expr from_double(double number, DType dtype);
+
+  std::shared_ptr<const dsl::Value> node_;
+};
+
+template <size_t N>
+using Tuple = std::array<Expr, N>;
+
+class Var;
+
+/// An argument that is any scalar, with the line that passed it.
+struct Operand {
+  Expr value;
+  Location where;
+
+  Operand(const Expr& expr, Location caller = TILEPP_CALLER) : value(expr), where(caller) {}
+  Operand(const Var& variable, Location caller = TILEPP_CALLER);
+  template <PlainNumber T>
+  Operand(T number, Location caller = TILEPP_CALLER) : value(number), where(caller) {}
+};
+
+// X(operator, name in the IR)
+#define TILEPP_ARITHMETIC_OPERATORS(X) \
+  X(+, add) X(-, sub) X(*, mul) X(/, div) X(%, mod) X(&, bit_and) X(|, bit_or) X(^, bit_xor) X(<<, shl) X(>>, shr)
+
+#define TILEPP_DECLARE(symbol, name) Expr operator symbol(const Operand& a, const Operand& b);
+TILEPP_ARITHMETIC_OPERATORS(TILEPP_DECLARE)
+#undef TILEPP_DECLARE
+Expr operator==(const Operand& a, const Operand& b);
+Expr operator!=(const Operand& a, const Operand& b);
+Expr operator<(const Operand& a, const Operand& b);
+Expr operator<=(const Operand& a, const Operand& b);
+Expr operator>(const Operand& a, const Operand& b);
+Expr operator>=(const Operand& a, const Operand& b);
+/// These two read the elements in `b` only where `a` leaves the result open.
+Expr operator&&(const Operand& a, const Operand& b);
+Expr operator||(const Operand& a, const Operand& b);
+Expr operator+(const Operand& a);
+Expr operator-(const Operand& a);
+Expr operator~(const Operand& a);
+Expr operator!(const Operand& a);
+
+/// A mutable scalar, from `T.alloc_var`. Like an `int`, a copy is a new variable that starts with the same value.
+class Var {
+ public:
+  explicit Var(const Expr& handle) : handle_(handle) {}
+  Var(const Var& other, Location where = TILEPP_CALLER);
+  /// Takes the place of the copy assignment, which could not learn the caller's line.
+  Var& operator=(const Var&) && = delete;
+
+  Var& operator=(const Operand& value) &;
+#define TILEPP_DECLARE(symbol, name) Var& operator symbol##=(const Operand & value)&;
+  TILEPP_ARITHMETIC_OPERATORS(TILEPP_DECLARE)
+#undef TILEPP_DECLARE
+
+  /// Its value now.
+  Expr read(Location where = TILEPP_CALLER) const;
+  operator Expr() const { return read(Location()); }
+  DType dtype() const { return handle_.dtype(); }
+  const dsl::Value* node() const { return handle_.node(); }
+
+ private:
+  Expr handle_;
+};
+
+/// An argument that is a variable to change, with the line that passed it.
+struct VarOperand {
+  Var& variable;
+  Location where;
+
+  VarOperand(Var& target, Location caller = TILEPP_CALLER) : variable(target), where(caller) {}
+};
+Var& operator++(VarOperand a);
+Var& operator--(VarOperand a);
+Expr operator++(VarOperand a, int);
+Expr operator--(VarOperand a, int);
+
+}  // namespace tilepp
