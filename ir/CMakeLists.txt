@@ -1,12 +1,23 @@
 tilepp_add_library(ir SOURCES
   buffer.cpp
+  canonicalize.cpp
   effects.cpp
+  equality.cpp
   error.cpp
   expr.cpp
   float_format.cpp
+  interpreter.cpp
+  interpreter/machine.cpp
+  interpreter/races.cpp
+  interpreter/regions.cpp
+  interpreter/statements.cpp
+  interpreter/storage.cpp
+  interpreter/threads.cpp
   layout.cpp
+  printer.cpp
   rewrite.cpp
   scalar.cpp
   stmt.cpp
   target.cpp
+  verifier.cpp
   visit.cpp)

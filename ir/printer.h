@@ -14,6 +14,8 @@ std::string to_string(const Function& function);
 std::string to_string(const HostProgram& program);
 std::string to_string(const DeviceKernel& kernel);
 
+/// The statement's first line, without a newline.
+std::string headline(const Stmt& stmt);
 /// The kind of statement, in lower case: "copy", "parallel".
 std::string_view kind_of(const Stmt& stmt);
 

@@ -1,0 +1,293 @@
+// Operations on regions. Each reads all that it needs before it writes anything, so regions may overlap.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/fail.h"
+#include "ir/interpreter/machine.h"
+
+namespace tilepp::ir::interpreter {
+namespace {
+
+/// A region's elements in row-major order.
+class Elements {
+ public:
+  Elements(Machine& machine, const View& view)
+      : machine_(machine), region_(machine.resolve(view)), offsets_(region_.locate_all(machine.where)) {}
+
+  const Region& region() const { return region_; }
+  const Extents& shape() const { return region_.shape(); }
+  size_t size() const { return offsets_.size(); }
+  int64_t offset(size_t i) const { return offsets_[i]; }
+  bool has(size_t i) const { return offsets_[i] != outside; }
+
+  Scalar read(size_t i) const { return has(i) ? machine_.read(region_, offsets_[i]) : Scalar{region_.dtype, 0}; }
+  void write(size_t i, Scalar value) const {
+    if (has(i)) machine_.write(region_, offsets_[i], value);
+  }
+  void write_all(const std::vector<Scalar>& values) const {
+    for (size_t i = 0; i < size(); ++i) write(i, values[i]);
+  }
+
+  void expect_shape(const Extents& expected) const {
+    if (shape() != expected)
+      fail(machine_.where, "the region of `{}` has shape {} where {} is needed", region_.storage->buffer->name,
+           bracketed(shape()), bracketed(expected));
+  }
+
+ private:
+  Machine& machine_;
+  Region region_;
+  std::vector<int64_t> offsets_;
+};
+
+std::vector<Elements> elements_of(Machine& machine, const std::vector<View>& views) {
+  std::vector<Elements> all;
+  for (const View& view : views) all.emplace_back(machine, view);
+  return all;
+}
+
+/// The lines of a region along one axis.
+struct Lines {
+  Lines(Extents shape, int axis)
+      : length(std::max<int64_t>(shape[axis], 0)), inner(count_of(std::span(shape).subspan(axis + 1))) {
+    shape.erase(shape.begin() + axis);
+    count = count_of(shape);
+    others = std::move(shape);
+  }
+
+  /// The place of a line's element in row-major order.
+  size_t at(size_t line, size_t position) const { return (line / inner * length + position) * inner + line % inner; }
+
+  size_t length;
+  size_t inner;
+  size_t count;
+  Extents others;  ///< The shape without the axis.
+};
+
+Scalar apply(Op op, Scalar a, Scalar b) {
+  const Scalar operands[] = {a, b};
+  return *evaluate(op, a.dtype, operands);
+}
+
+/// The order of sorts and of argmax: NaN is the largest, and the zeros are equal.
+bool is_below(Scalar a, Scalar b) {
+  if (!is_float(a.dtype)) return apply(Op::lt, a, b).bits;
+  return std::isnan(b.to_double()) ? !std::isnan(a.to_double()) : a.to_double() < b.to_double();
+}
+
+/// Folds tuples from the left.
+class Accumulator {
+ public:
+  Accumulator(Machine& machine, const Combiner& combiner, DType source, DType destination)
+      : machine_(machine), combiner_(combiner) {
+    if (combiner.kind != Combiner::Kind::custom) {
+      identity_ = {built_in_identity(accumulator_type(combiner.kind, source, destination))};
+    } else if (combiner.identity.empty()) {
+      for (const Variable& operand : combiner.left) identity_.push_back({operand->dtype, 0});
+    } else {
+      for (const Expr& value : combiner.identity) identity_.push_back(machine.evaluate(value));
+    }
+    incoming_ = identity_;
+  }
+
+  /// Zeros, if there is neither an identity nor an operand yet.
+  const std::vector<Scalar>& total() const { return total_; }
+
+  void reset() {
+    total_ = identity_;
+    is_empty_ = combiner_.kind == Combiner::Kind::custom && combiner_.identity.empty();
+  }
+
+  /// Skips a tuple that is wholly outside. In one that is partly outside, those parts are the identity's.
+  void add(const std::vector<Elements>& regions, size_t i) {
+    if (std::ranges::none_of(regions, [&](const Elements& region) { return region.has(i); })) return;
+    for (size_t k = 0; k < regions.size(); ++k)
+      incoming_[k] = regions[k].has(i) ? convert(regions[k].read(i), identity_[k].dtype) : identity_[k];
+    if (is_empty_) {
+      total_ = incoming_;
+      is_empty_ = false;
+    } else if (combiner_.kind == Combiner::Kind::custom) {
+      combine_custom();
+    } else {
+      total_[0] = combine_built_in(total_[0], incoming_[0]);
+    }
+  }
+
+ private:
+  Scalar built_in_identity(DType dtype) const {
+    switch (combiner_.kind) {
+      case Combiner::Kind::product: return Scalar::from_integer(1, dtype);
+      case Combiner::Kind::max: return Scalar::lowest(dtype);
+      case Combiner::Kind::min: return Scalar::highest(dtype);
+      default: return {dtype, 0};
+    }
+  }
+
+  Scalar combine_built_in(Scalar left, Scalar right) const {
+    switch (combiner_.kind) {
+      case Combiner::Kind::sum: return apply(Op::add, left, right);
+      case Combiner::Kind::product: return apply(Op::mul, left, right);
+      case Combiner::Kind::min: return apply(Op::min, left, right);
+      case Combiner::Kind::absmax: return apply(Op::max, left, *evaluate(Op::abs, right.dtype, {&right, 1}));
+      default: return apply(Op::max, left, right);
+    }
+  }
+
+  void combine_custom() {
+    for (size_t k = 0; k < total_.size(); ++k) {
+      machine_.set(combiner_.left[k], total_[k]);
+      machine_.set(combiner_.right[k], incoming_[k]);
+    }
+    machine_.run(combiner_.body);
+    for (size_t k = 0; k < total_.size(); ++k) total_[k] = machine_.evaluate(combiner_.results[k]);
+  }
+
+  Machine& machine_;
+  const Combiner& combiner_;
+  std::vector<Scalar> identity_;
+  std::vector<Scalar> incoming_;
+  std::vector<Scalar> total_;
+  bool is_empty_ = true;
+};
+
+/// The tuples that an operation will write, once it has read everything.
+class Results {
+ public:
+  Results(const std::vector<Elements>& destinations, const Extents& shape) : destinations_(destinations) {
+    for (const Elements& destination : destinations) {
+      destination.expect_shape(shape);
+      values_.emplace_back(destination.size());
+    }
+  }
+
+  void set(size_t i, const std::vector<Scalar>& tuple) {
+    for (size_t k = 0; k < tuple.size(); ++k) values_[k][i] = tuple[k];
+  }
+  void write() const {
+    for (size_t k = 0; k < values_.size(); ++k) destinations_[k].write_all(values_[k]);
+  }
+
+ private:
+  const std::vector<Elements>& destinations_;
+  std::vector<std::vector<Scalar>> values_;
+};
+
+int64_t argmax(const Elements& source, const Lines& lines, size_t line) {
+  const DType dtype = source.region().dtype;
+  Scalar best = Scalar::lowest(accumulator_type(Combiner::Kind::argmax, dtype, dtype));
+  size_t best_position = 0;
+  for (size_t position = 0; position < lines.length; ++position) {
+    const size_t i = lines.at(line, position);
+    if (!source.has(i)) continue;
+    if (const Scalar value = convert(source.read(i), best.dtype); is_below(best, value)) {
+      best = value;
+      best_position = position;
+    }
+  }
+  return static_cast<int64_t>(best_position);
+}
+
+/// Sorts each line, and keeps as much of it as the outputs hold.
+void sort_lines(Machine& machine, const Sort& node) {
+  const Elements source(machine, node.source);
+  const std::vector<Elements> outputs = elements_of(machine, {node.values, node.indices});
+  const Lines lines(source.shape(), node.axis);
+  Extents kept_shape = source.shape();
+  kept_shape[node.axis] = std::min(kept_shape[node.axis], outputs[0].shape()[node.axis]);
+  const Lines kept(kept_shape, node.axis);
+  Results results(outputs, kept_shape);
+  std::vector<std::pair<Scalar, int64_t>> entries(lines.length);
+  for (size_t line = 0; line < lines.count; ++line) {
+    for (size_t position = 0; position < lines.length; ++position)
+      entries[position] = {source.read(lines.at(line, position)), position};
+    std::stable_sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
+      return node.descending ? is_below(b.first, a.first) : is_below(a.first, b.first);
+    });
+    for (size_t position = 0; position < kept.length; ++position)
+      results.set(kept.at(line, position), {entries[position].first, Scalar::from_integer(entries[position].second)});
+  }
+  results.write();
+}
+
+}  // namespace
+
+void execute(Machine& machine, const Copy& node) {
+  const Scalar fill = machine.evaluate(node.fill);
+  const Elements source(machine, node.source);
+  const Elements destination(machine, node.destination);
+  destination.expect_shape(source.shape());
+  std::vector<Scalar> values(source.size(), fill);
+  for (size_t i = 0; i < values.size(); ++i)
+    if (source.has(i) && destination.has(i)) values[i] = source.read(i);
+  destination.write_all(values);
+}
+
+void execute(Machine& machine, const Fill& node) {
+  const Scalar value = machine.evaluate(node.value);
+  const Elements destination(machine, node.destination);
+  for (size_t i = 0; i < destination.size(); ++i) destination.write(i, value);
+}
+
+void execute(Machine& machine, const AtomicRegion& node) {
+  const Elements source(machine, node.source);
+  const Elements destination(machine, node.destination);
+  destination.expect_shape(source.shape());
+  std::vector<Scalar> values(source.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    if (destination.has(i)) values[i] = source.read(i);
+  for (size_t i = 0; i < values.size(); ++i)
+    if (destination.has(i))
+      machine.update(destination.region(), destination.offset(i), node.op, node.order, values[i], {}, false);
+}
+
+void execute(Machine& machine, const Scan& node) {
+  const std::vector<Elements> sources = elements_of(machine, node.sources);
+  const std::vector<Elements> destinations = elements_of(machine, node.destinations);
+  for (const Elements& source : sources) source.expect_shape(sources[0].shape());
+  const Lines lines(sources[0].shape(), node.axis);
+  Accumulator accumulator(machine, node.combiner, node.sources[0]->dtype, node.destinations[0]->dtype);
+  Results results(destinations, sources[0].shape());
+  for (size_t line = 0; line < lines.count; ++line) {
+    accumulator.reset();
+    for (size_t step = 0; step < lines.length; ++step) {
+      const size_t i = lines.at(line, node.reverse ? lines.length - 1 - step : step);
+      if (node.exclusive) results.set(i, accumulator.total());
+      accumulator.add(sources, i);
+      if (!node.exclusive) results.set(i, accumulator.total());
+    }
+  }
+  results.write();
+}
+
+void execute(Machine& machine, const Reduce& node) {
+  const std::vector<Elements> sources = elements_of(machine, node.sources);
+  const std::vector<Elements> destinations = elements_of(machine, node.destinations);
+  for (const Elements& source : sources) source.expect_shape(sources[0].shape());
+  const Lines lines(sources[0].shape(), node.axis);
+  Accumulator accumulator(machine, node.combiner, node.sources[0]->dtype, node.destinations[0]->dtype);
+  Results results(destinations, lines.others);
+  for (size_t line = 0; line < lines.count; ++line) {
+    if (node.combiner.kind == Combiner::Kind::argmax) {
+      results.set(line, {Scalar::from_integer(argmax(sources[0], lines, line))});
+      continue;
+    }
+    accumulator.reset();
+    if (!node.clear) accumulator.add(destinations, line);
+    for (size_t position = 0; position < lines.length; ++position) accumulator.add(sources, lines.at(line, position));
+    results.set(line, accumulator.total());
+  }
+  results.write();
+}
+
+void execute(Machine& machine, const Sort& node) {
+  const Extents shape = machine.resolve(node.source).shape();
+  Elements(machine, node.values).expect_shape(shape);
+  sort_lines(machine, node);
+}
+
+void execute(Machine& machine, const TopK& node) {
+  sort_lines(machine, {node.source, node.values, node.indices, node.source->rank() - 1, true});
+}
+
+}  // namespace tilepp::ir::interpreter

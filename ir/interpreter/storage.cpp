@@ -1,0 +1,163 @@
+#include "ir/interpreter/storage.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "ir/fail.h"
+
+namespace tilepp::ir::interpreter {
+namespace {
+
+constexpr int64_t largest = std::numeric_limits<int64_t>::max();
+
+/// `a * b + c`, or a value outside any shape if that overflows.
+int64_t multiply_add(int64_t a, int64_t b, int64_t c) {
+  int64_t result = 0;
+  return __builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result) ? largest : result;
+}
+
+bool is_inside(const Extents& index, const Extents& shape) {
+  for (size_t axis = 0; axis < index.size(); ++axis)
+    if (index[axis] < 0 || index[axis] >= shape[axis]) return false;
+  return true;
+}
+
+/// What does not fit the inner axes stays in the first one.
+void unflatten(int64_t position, const Extents& shape, Extents& index) {
+  index.resize(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const int64_t extent = std::max<int64_t>(shape[axis], 1);
+    index[axis] = axis == 0 ? position : position % extent;
+    position /= extent;
+  }
+}
+
+template <class Item>
+void repeat_each(std::vector<Item>& items, int times) {
+  std::vector<Item> repeated;
+  for (const Item item : items) repeated.insert(repeated.end(), times, item);
+  items = std::move(repeated);
+}
+
+}  // namespace
+
+std::string bracketed(std::span<const int64_t> numbers) {
+  std::string text;
+  for (const int64_t number : numbers) text += fmt::format("{}{}", text.empty() ? "" : ", ", number);
+  return "[" + text + "]";
+}
+
+int64_t count_of(std::span<const int64_t> shape) {
+  int64_t count = 1;
+  for (const int64_t extent : shape) count = multiply_add(count, std::max<int64_t>(extent, 0), 0);
+  return count;
+}
+
+Extents coordinates_of(int64_t position, const Extents& shape) {
+  Extents index;
+  unflatten(position, shape, index);
+  return index;
+}
+
+void advance(Extents& index, const Extents& shape) {
+  for (size_t axis = index.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+}
+
+Storage::Storage(Buffer source, Extents extents, Extents pitches, void* tensor, bool is_defined)
+    : buffer(std::move(source)),
+      shape(std::move(extents)),
+      strides(std::move(pitches)),
+      granule(size_of(buffer->dtype)) {
+  if (count_of(shape) == 0) return;
+  if (tensor) {
+    bytes = granule;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int64_t reach = (shape[axis] - 1) * strides[axis] * granule;
+      bytes += std::abs(reach);
+      origin -= std::min<int64_t>(reach, 0);
+    }
+    data = static_cast<std::byte*>(tensor) - origin;
+  } else {
+    bytes = multiply_add(count_of(shape), granule, 0);
+    owned.resize(bytes);
+    data = owned.data();
+  }
+  if (!is_defined) written.resize(granules());
+}
+
+void Storage::refine(int size) {
+  if (size >= granule) return;
+  repeat_each(written, granule / size);
+  for (History* history : {&by_blocks, &by_iterations})
+    for (std::vector<Stamp>& stamps : *history) repeat_each(stamps, granule / size);
+  granule = size;
+}
+
+std::string Storage::describe(int64_t offset) const {
+  int64_t rest = (offset - origin) / size_of(buffer->dtype);
+  Extents index;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    index.push_back(strides[axis] == 0 || shape[axis] == 1 ? 0 : rest / strides[axis]);
+    rest -= index.back() * strides[axis];
+  }
+  return fmt::format("element {} of `{}`", bracketed(index), buffer->name);
+}
+
+int64_t Region::locate(std::span<const int64_t> index, const Location& where) {
+  const int64_t first = locate_byte(index, 0, where);
+  // An element of a wider view is inside only if all the elements under it are.
+  const bool is_wider =
+      std::ranges::any_of(levels, [&](auto& level) { return size_of(level.view->dtype) < size_of(dtype); });
+  return is_wider && locate_byte(index, size_of(dtype) - 1, where) == outside ? outside : first;
+}
+
+std::vector<int64_t> Region::locate_all(const Location& where) {
+  std::vector<int64_t> offsets(count_of(shape()));
+  Extents index(shape().size());
+  for (int64_t& offset : offsets) {
+    offset = locate(index, where);
+    advance(index, shape());
+  }
+  return offsets;
+}
+
+int64_t Region::locate_byte(std::span<const int64_t> index, int64_t byte, const Location& where) {
+  index_.assign(index.begin(), index.end());
+  for (const Level& level : levels) {
+    if (!is_inside(index_, level.shape)) {
+      const Buffer& buffer = storage->buffer;
+      if (buffer->space == Space::global) return outside;
+      fail(where,
+           "index {} is out of bounds for {}{} `{}`, whose shape is {}; keep the index inside, or guard the access",
+           bracketed(index_), level.view->base ? "a view of " : "",
+           buffer->space == Space::shared  ? "shared tile"
+           : buffer->space == Space::local ? "local array"
+                                           : "fragment",
+           buffer->name, bracketed(level.shape));
+    }
+    if (level.view->base) descend(level, (&level)[1], byte);
+  }
+  int64_t element = 0;
+  for (size_t axis = 0; axis < index_.size(); ++axis) element += index_[axis] * storage->strides[axis];
+  return storage->origin + element * size_of(storage->buffer->dtype) + byte;
+}
+
+/// Turns `index_`, and the `byte` within that element, into those of the level's base.
+void Region::descend(const Level& level, const Level& base, int64_t& byte) {
+  if (level.view->kind == ViewNode::Kind::transpose) return std::swap(index_.back(), index_[index_.size() - 2]);
+  if (level.view->kind == ViewNode::Kind::slice) {
+    base_index_ = level.starts;
+    auto kept = index_.begin();
+    for (size_t axis = 0; axis < base_index_.size(); ++axis)
+      if (level.view->cuts[axis].size) base_index_[axis] = multiply_add(*kept++, level.steps[axis], level.starts[axis]);
+    return index_.swap(base_index_);
+  }
+  int64_t position = 0;
+  for (size_t axis = 0; axis < index_.size(); ++axis)
+    position = multiply_add(position, level.shape[axis], index_[axis]);
+  byte = multiply_add(position, size_of(level.view->dtype), byte);
+  unflatten(byte / size_of(base.view->dtype), base.shape, index_);
+  byte %= size_of(base.view->dtype);
+}
+
+}  // namespace tilepp::ir::interpreter

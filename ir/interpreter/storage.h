@@ -1,0 +1,81 @@
+#pragma once
+
+// Buffers with their values, and views with their numbers.
+
+#include <unordered_map>
+
+#include "ir/expr.h"
+#include "ir/interpreter/races.h"
+
+namespace tilepp::ir::interpreter {
+
+using Extents = std::vector<int64_t>;
+
+/// `[2, 3]`.
+std::string bracketed(std::span<const int64_t> numbers);
+/// The number of elements, 0 if an extent is below 1. It saturates.
+int64_t count_of(std::span<const int64_t> shape);
+/// The coordinates of the element at `position` in row-major order.
+Extents coordinates_of(int64_t position, const Extents& shape);
+/// Steps to the next coordinates in row-major order.
+void advance(Extents& index, const Extents& shape);
+
+/// A buffer's bytes, and what has been done to them. That is kept for each granule, which is as small as the smallest
+/// element that any view has reached.
+struct Storage {
+  /// Without `tensor`, it owns its bytes.
+  Storage(Buffer source, Extents extents, Extents pitches, void* tensor, bool is_defined);
+
+  size_t granules() const { return static_cast<size_t>(bytes / granule); }
+  /// Splits granules until they are at most `size` bytes.
+  void refine(int size);
+  /// The element that holds the byte at `offset`, as in "element [2, 3] of `tile`".
+  std::string describe(int64_t offset) const;
+
+  Buffer buffer;
+  Extents shape;
+  Extents strides;
+  std::vector<std::byte> owned;
+  std::byte* data = nullptr;  ///< The lowest address.
+  int64_t origin = 0;         ///< The offset of the first element, which negative strides put above 0.
+  int64_t bytes = 0;
+  int granule;
+  bool read_only = false;
+  std::vector<uint8_t> written;  ///< Empty if everything started out defined.
+  History by_blocks;
+  History by_iterations;
+  /// By offset: what an acquire of that element receives.
+  std::unordered_map<int64_t, Stamp> published;
+};
+
+/// The offset of an element that is outside a global view.
+inline constexpr int64_t outside = -1;
+
+/// A View with its expressions evaluated.
+struct Region {
+  struct Level {
+    const ViewNode* view;
+    Extents shape;
+    Extents starts;  ///< These two have one entry for each cut.
+    Extents steps;
+  };
+
+  Storage* storage = nullptr;
+  DType dtype = i64;
+  std::vector<Level> levels;  ///< From the view itself down to the whole buffer.
+
+  const Extents& shape() const { return levels.front().shape; }
+  /// The element's offset in bytes, or `outside`. Outside other memories than global is an error at `where`.
+  int64_t locate(std::span<const int64_t> index, const Location& where);
+  /// The same for every element, in row-major order.
+  std::vector<int64_t> locate_all(const Location& where);
+
+ private:
+  int64_t locate_byte(std::span<const int64_t> index, int64_t byte, const Location& where);
+  void descend(const Level& level, const Level& base, int64_t& byte);
+
+  Extents index_;
+  Extents base_index_;
+};
+
+}  // namespace tilepp::ir::interpreter
