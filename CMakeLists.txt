@@ -10,13 +10,15 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/Targets.cmake)
 find_package(fmt 9 REQUIRED)
-find_package(CUDAToolkit 12.8 REQUIRED)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(ir)
+add_subdirectory(runtime)
 
 if(TILEPP_BUILD_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)
+  tilepp_set_test_environment()
   add_subdirectory(tests)
 endif()

@@ -30,3 +30,13 @@ function(tilepp_add_test name)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES LABELS ${name} TIMEOUT 600)
 endfunction()
+
+# Makes every test that ctest runs verify the IR after each pass, and keep its compiled kernels in the build tree.
+function(tilepp_set_test_environment)
+  set(script ${Tilepp_BINARY_DIR}/TestEnvironment.cmake)
+  file(CONFIGURE OUTPUT ${script} @ONLY CONTENT [[
+set(ENV{TILEPP_VERIFY} 1)
+set(ENV{TILEPP_CACHE_DIR} "@Tilepp_BINARY_DIR@/kernel-cache")
+]])
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()

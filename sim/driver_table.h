@@ -25,6 +25,10 @@
   X(mem_free, cuMemFree)                                               \
   X(mem_alloc_async, cuMemAllocAsync)                                  \
   X(mem_free_async, cuMemFreeAsync)                                    \
+  X(mem_pool_create, cuMemPoolCreate)                                  \
+  X(mem_pool_destroy, cuMemPoolDestroy)                                \
+  X(mem_pool_set_attribute, cuMemPoolSetAttribute)                     \
+  X(mem_alloc_from_pool_async, cuMemAllocFromPoolAsync)                \
   X(mem_get_info, cuMemGetInfo)                                        \
   X(memcpy_htod_async, cuMemcpyHtoDAsync)                              \
   X(memcpy_dtoh_async, cuMemcpyDtoHAsync)                              \

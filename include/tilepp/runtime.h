@@ -175,11 +175,10 @@ class Device {
   void synchronize() const;
 
   /// For Tilepp's own tests and benchmarks.
+  explicit Device(std::shared_ptr<runtime::Backend> backend) : backend_(std::move(backend)) {}
   runtime::Backend& backend() const { return *backend_; }
 
  private:
-  explicit Device(std::shared_ptr<runtime::Backend> backend) : backend_(std::move(backend)) {}
-
   std::shared_ptr<runtime::Backend> backend_;
 };
 

@@ -1,0 +1,25 @@
+# Finds the CUDA Toolkit, and compiles CUDA sources for the project's own tests and benchmarks.
+
+# Where scripts/setup puts NVIDIA's wheels on a machine that has no Toolkit.
+if(NOT CUDAToolkit_ROOT AND EXISTS ${Tilepp_SOURCE_DIR}/build/cuda/bin/nvcc)
+  set(CUDAToolkit_ROOT ${Tilepp_SOURCE_DIR}/build/cuda CACHE PATH "The CUDA Toolkit")
+endif()
+find_package(CUDAToolkit 12.8 REQUIRED)
+# NVRTC needs no driver, though older CMakes link one with it.
+set_property(TARGET CUDA::nvrtc PROPERTY INTERFACE_LINK_LIBRARIES "")
+
+# tilepp_compile_cuda(objects source [FLAGS ...]) compiles `source` with nvcc, and appends the object file to the list
+# `objects`. The simulator can run it too, because it holds uncompressed PTX.
+function(tilepp_compile_cuda objects source)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "FLAGS")
+  cmake_path(ABSOLUTE_PATH source)
+  cmake_path(GET source FILENAME name)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++17 -O2 --no-compress -Xcompiler=-fPIC -I${Tilepp_SOURCE_DIR}
+            ${arg_FLAGS} -MD -MF ${object}.d -c ${source} -o ${object}
+    DEPENDS ${source}
+    DEPFILE ${object}.d
+    VERBATIM)
+  set(${objects} ${${objects}} ${object} PARENT_SCOPE)
+endfunction()

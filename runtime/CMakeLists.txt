@@ -1,0 +1,32 @@
+find_package(Threads REQUIRED)
+find_path(TILEPP_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(TILEPP_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+tilepp_add_library(runtime
+  SOURCES
+    binder.cpp
+    cuda_backend.cpp
+    device.cpp
+    disk_cache.cpp
+    emit.cpp
+    files.cpp
+    hand_written.cpp
+    host_executor.cpp
+    host_expr.cpp
+    kernel_launcher.cpp
+    libcuda.cpp
+    nvrtc.cpp
+    pipeline.cpp
+    reference.cpp
+    shapes.cpp
+    signature.cpp
+    tensor.cpp
+  USES tilepp_ir)
+target_include_directories(tilepp_runtime SYSTEM PRIVATE ${TILEPP_XXHASH_INCLUDE_DIR} ${TILEPP_DLPACK_INCLUDE_DIR})
+target_link_libraries(tilepp_runtime
+  PRIVATE tilepp_lower tilepp_codegen tilepp_sim CUDA::nvrtc Threads::Threads ${CMAKE_DL_LIBS})
+
+# All that a user of the embedded language needs.
+add_library(tilepp INTERFACE)
+target_link_libraries(tilepp INTERFACE tilepp_runtime tilepp_dsl)
+add_library(tilepp::tilepp ALIAS tilepp)

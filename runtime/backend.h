@@ -1,0 +1,60 @@
+#pragma once
+
+// What stands behind a Device and a Module.
+
+#include <tilepp/runtime.h>
+
+namespace tilepp::runtime {
+
+class Executable {
+ public:
+  explicit Executable(Program program) : program_(std::move(program)) {}
+  virtual ~Executable() = default;
+
+  const Program& program() const { return program_; }
+  virtual void launch(std::span<const Argument> arguments, const LaunchOptions& options, const Location& where) = 0;
+  virtual std::vector<Remark> remarks() const { return {}; }
+
+ private:
+  Program program_;
+};
+
+class Backend : public std::enable_shared_from_this<Backend> {
+ public:
+  Backend(DeviceKind kind, std::string name, std::string arch)
+      : kind_(kind), name_(std::move(name)), arch_(std::move(arch)) {}
+  virtual ~Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+
+  DeviceKind kind() const { return kind_; }
+  const std::string& name() const { return name_; }
+  const std::string& arch() const { return arch_; }
+  /// Whether this device's kernels can reach the tensor. Two Devices on one GPU share its memory.
+  bool reaches(const Tensor& tensor) const { return tensor.backend_->memory_space() == memory_space(); }
+  static const Backend& of(const Tensor& tensor) { return *tensor.backend_; }
+
+  /// `bytes` is not 0. The memory is freed with the result's last copy.
+  virtual std::shared_ptr<void> allocate(size_t bytes, const Location& where) = 0;
+  /// Throws unless `pointer` is into this device's memory.
+  virtual void check_pointer(void* pointer, const Location& where) = 0;
+  /// These may only queue the work, but are done with the host's memory when they return.
+  virtual void copy_to_device(void* to, const void* from, size_t bytes) = 0;
+  virtual void copy_to_host(void* to, const void* from, size_t bytes) = 0;
+  virtual void poison(void* memory, size_t bytes) = 0;
+  virtual void synchronize() = 0;
+  virtual std::shared_ptr<Executable> compile(const Program& program) = 0;
+
+ protected:
+  virtual const void* memory_space() const { return this; }
+
+ private:
+  DeviceKind kind_;
+  std::string name_;
+  std::string arch_;
+};
+
+/// `options` has its `arch` and `print` set.
+std::shared_ptr<Backend> open_reference(const DeviceOptions& options);
+
+}  // namespace tilepp::runtime

@@ -1,0 +1,178 @@
+#include "runtime/binder.h"
+
+#include <algorithm>
+
+#include "codegen/tensor_checks.h"
+#include "ir/fail.h"
+#include "ir/visit.h"
+#include "runtime/shapes.h"
+
+namespace tilepp::runtime {
+namespace {
+
+bool is_known(const ir::Expr& expr, const Slots& slots) {
+  bool known = true;
+  ir::for_each_node(expr, [&](const ir::Expr& node) {
+    if (const auto* variable = node.as<ir::Variable>()) known = known && slots.has(*variable);
+  });
+  return known;
+}
+
+const Location& either(const Location& call, const Location& declaration) { return call.line ? call : declaration; }
+
+[[noreturn]] void refuse_count(const ir::Function& function, size_t count, const Location& where) {
+  std::string names;
+  for (const ir::Parameter& parameter : function.parameters) names += (names.empty() ? "" : ", ") + parameter.name();
+  fail(where, "'{}' takes {} argument{} ({}), but was given {}", function.name, function.parameters.size(),
+       function.parameters.size() == 1 ? "" : "s", names, count);
+}
+
+uint64_t scalar_bits(const ir::Variable& scalar, const Argument& argument, const Location& where) {
+  if (argument.tensor)
+    fail(where, "the argument '{}' must be a number, of type {}, but is a tensor", scalar->name,
+         name_of(scalar->dtype));
+  return to_scalar(argument.number, scalar->dtype, scalar->name, where).bits;
+}
+
+uint64_t tensor_bits(const ir::BufferNode& declared, const Tensor* tensor, const Backend& device,
+                     const Location& where) {
+  if (!tensor)
+    fail(where, "the argument '{}' must be a tensor of {} with shape {}, but is a number", declared.name,
+         name_of(declared.dtype), to_string(declared.shape));
+  if (!device.reaches(*tensor))
+    fail(where, "the argument '{}' is on another device ({}) than the module ({}); make both from one Device",
+         declared.name, Backend::of(*tensor).name(), device.name());
+  if (tensor->dtype() != declared.dtype)
+    fail(where, "the argument '{}' has dtype {}, but must have dtype {}; Device::upload converts if given a dtype",
+         declared.name, name_of(tensor->dtype()), name_of(declared.dtype));
+  if (tensor->shape().size() != declared.shape.size())
+    fail(where, "the argument '{}' has shape {}, of rank {}, but must have shape {}, of rank {}", declared.name,
+         to_string(tensor->shape()), tensor->rank(), to_string(declared.shape), declared.shape.size());
+  return reinterpret_cast<uintptr_t>(tensor->data());
+}
+
+}  // namespace
+
+Binder::Binder(const ir::Function& function, Slots& slots) : function_(function) {
+  const std::vector<ir::Parameter>& parameters = function.parameters;
+  for (const ir::Parameter& parameter : parameters)
+    expected_.push_back({parameter.scalar ? add_variable(parameter.scalar, slots) : slots.add(parameter.tensor)});
+  for (const bool strides : {false, true})
+    for (size_t i = 0; i < parameters.size(); ++i)
+      if (parameters[i].tensor) add_sources(i, strides, slots);
+  derive_dims(slots);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].tensor) continue;
+    expected_[i].shape = resolve(parameters[i].tensor->shape, slots, parameters[i].where);
+    expected_[i].strides = resolve(parameters[i].tensor->strides, slots, parameters[i].where);
+  }
+}
+
+int Binder::add_variable(const ir::Variable& variable, Slots& slots) {
+  variables_.push_back(variable);
+  return slots.add(variable);
+}
+
+void Binder::add_sources(size_t parameter, bool strides, Slots& slots) {
+  const ir::Buffer& tensor = function_.parameters[parameter].tensor;
+  for (size_t axis = 0; axis < tensor->shape.size(); ++axis) {
+    const auto* variable = (strides ? tensor->strides : tensor->shape)[axis].as<ir::Variable>();
+    if (variable && !slots.has(*variable))
+      sources_.push_back({add_variable(*variable, slots), parameter, axis, strides});
+  }
+}
+
+void Binder::derive_dims(Slots& slots) {
+  const std::vector<DimEquation> equations = dim_equations(function_);
+  size_t before = 0;
+  do {
+    before = derived_.size();
+    for (const DimEquation& equation : equations)
+      if (!slots.has(equation.dim) && is_known(equation.value, slots))
+        derived_.push_back({add_variable(equation.dim, slots), HostExpr(equation.value, slots, equation.where)});
+  } while (derived_.size() > before);
+  for (const ir::Variable& dim : function_.dims) {
+    if (!slots.has(dim))
+      fail(function_.where,
+           "nothing gives the dim '{}' a value; make it an extent of a tensor parameter, or add T.require({} == ...)",
+           dim->name, dim->name);
+    dims_.emplace_back(dim, slots, function_.where);
+  }
+}
+
+void Binder::bind(std::span<const Argument> arguments, const Backend& device, const Location& call, Frame frame) const {
+  const std::vector<ir::Parameter>& parameters = function_.parameters;
+  if (arguments.size() != parameters.size()) refuse_count(function_, arguments.size(), either(call, function_.where));
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Location& where = either(call, parameters[i].where);
+    frame[expected_[i].slot] = parameters[i].scalar
+                                   ? scalar_bits(parameters[i].scalar, arguments[i], where)
+                                   : tensor_bits(*parameters[i].tensor, arguments[i].tensor, device, where);
+  }
+  for (const Source& source : sources_) {
+    const Tensor& tensor = *arguments[source.parameter].tensor;
+    frame[source.slot] = (source.is_stride ? tensor.strides() : tensor.shape())[source.axis];
+  }
+  for (const Derived& derived : derived_) frame[derived.slot] = derived.value.bits(frame);
+  for (size_t i = 0; i < dims_.size(); ++i)
+    if (const int64_t size = dims_[i].integer(frame); size < 0)
+      fail(either(call, function_.where), "these arguments make the dim '{}' {}, but a dim cannot be negative",
+           function_.dims[i]->name, size);
+  for (size_t i = 0; i < parameters.size(); ++i)
+    if (parameters[i].tensor) check_layout(i, *arguments[i].tensor, either(call, parameters[i].where), frame);
+  check_memory(arguments, either(call, function_.where));
+}
+
+void Binder::check_layout(size_t index, const Tensor& tensor, const Location& where, Frame frame) const {
+  const ir::Parameter& parameter = function_.parameters[index];
+  const Expected& expected = expected_[index];
+  const Shape& shape = tensor.shape();
+  bool empty = false;
+  bool strides_match = true;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != expected.shape[axis].integer(frame)) {
+      const std::vector<ir::Expr>& declared = parameter.tensor->shape;
+      fail(where, "the argument '{}' has shape {}, but must have shape {}{}{}", parameter.name(), to_string(shape),
+           to_string(declared), ir::static_shape(declared) ? "" : " = " + to_string(integers(expected.shape, frame)),
+           origins_of(declared));
+    }
+    empty = empty || shape[axis] == 0;
+    if (shape[axis] > 1 && tensor.strides()[axis] != expected.strides[axis].integer(frame)) strides_match = false;
+  }
+  if (!empty && !strides_match)
+    fail(where, "the argument '{}' has strides {}, but must have strides {}; {}", parameter.name(),
+         to_string(tensor.strides()), to_string(integers(expected.strides, frame)),
+         integers(expected.strides, frame) == dense_strides(shape) && !parameter.strided
+             ? "pass a dense row-major tensor, or declare the parameter strided"
+             : "copy it into a tensor that has them");
+}
+
+void Binder::check_memory(std::span<const Argument> arguments, const Location& where) const {
+  Scratch<tilepp_checks::Tensor, 16> tensors(arguments.size());
+  size_t count = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const ir::Parameter& parameter = function_.parameters[i];
+    if (!parameter.tensor) continue;
+    const Tensor& tensor = *arguments[i].tensor;
+    const bool written = parameter.role != ir::Parameter::Role::input;
+    tensors[count++] = {
+        parameter.name().c_str(), tensor.data(),          size_of(tensor.dtype()), written, tensor.rank(),
+        tensor.shape().data(),    tensor.strides().data()};
+  }
+  char message[1024];
+  if (!tilepp_checks::check(tensors.data(), count, message, sizeof message)) throw Error(where, message);
+}
+
+std::string Binder::origins_of(const std::vector<ir::Expr>& shape) const {
+  std::string text;
+  for (const Source& source : sources_) {
+    if (source.is_stride) continue;
+    const ir::Buffer& tensor = function_.parameters[source.parameter].tensor;
+    const ir::Variable& dim = *tensor->shape[source.axis].as<ir::Variable>();
+    if (std::ranges::any_of(shape, [&](const ir::Expr& extent) { return ir::mentions(extent, dim); }))
+      text += fmt::format("; {} comes from axis {} of '{}'", dim->name, source.axis, tensor->name);
+  }
+  return text;
+}
+
+}  // namespace tilepp::runtime

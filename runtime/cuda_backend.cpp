@@ -1,0 +1,256 @@
+#include "runtime/cuda_backend.h"
+
+#include "codegen/cuda.h"
+#include "ir/fail.h"
+#include "runtime/host_executor.h"
+#include "runtime/libcuda.h"
+#include "sim/simulator.h"
+
+namespace tilepp::runtime {
+namespace {
+
+/// What a kernel may have without opting in.
+constexpr int default_shared_bytes = 48 * 1024;
+
+CUdeviceptr address(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+std::string name_of(const DriverTable& driver, CUdevice device) {
+  char name[256] = {};
+  driver.device_get_name(name, sizeof name - 1, device);
+  return name;
+}
+
+void add_counters(const sim::LaunchReport& counted, LaunchReport& report) {
+  const sim::Counters& counters = counted.counters;
+  report.counted = true;
+  report.shared_bytes = counted.shared_bytes;
+  report.warp_instructions = counters.warp_instructions;
+  report.barriers = counters.barriers;
+  report.bank_conflicts = counters.bank_conflicts;
+  report.global_read_bytes = counters.global_read_bytes;
+  report.global_write_bytes = counters.global_write_bytes;
+  report.poll_bytes = counters.poll_bytes;
+  report.global_loads_by_width = counters.global_loads_by_width;
+  report.global_stores_by_width = counters.global_stores_by_width;
+  report.shared_accesses = counters.shared_accesses;
+  report.local_accesses = counters.local_accesses;
+  report.atomics = counters.atomics;
+  report.wide_integer_operations = counters.int64_multiplies + counters.int64_divides + counters.int64_compares;
+  report.shuffles_by_warp = counted.shuffles_by_warp;
+}
+
+}  // namespace
+
+CudaBackend::CudaBackend(const DriverTable& driver, CUdevice device, const DeviceOptions& options,
+                         std::unique_ptr<sim::Simulator> simulator)
+    : Backend(simulator ? DeviceKind::simulator : DeviceKind::gpu, name_of(driver, device), options.arch),
+      driver_(driver),
+      device_(device),
+      simulator_(std::move(simulator)),
+      target_(ir::target_named(options.arch)),
+      print_(options.print) {
+  const int capability = compute_capability(driver, device);
+  if (target_.version > capability || (target_.name.ends_with('a') && target_.version != capability))
+    fail({}, "code for {} does not run on the {}, which is sm_{}; {}", target_.name, name(), capability,
+         capability < 80 ? "Tilepp needs sm_80 or later, or TILEPP_DEVICE=sim"
+                         : "leave the architecture unset, or use the simulator");
+  binary_arch_ = target_.version == capability ? std::string(target_.name) : fmt::format("sm_{}", capability);
+  check(driver.primary_ctx_retain(&context_, device), "open the device");
+}
+
+CudaBackend::~CudaBackend() {
+  if (pool_) {
+    const ContextScope scope = enter();
+    driver_.mem_pool_destroy(pool_);
+  }
+  driver_.primary_ctx_release(device_);
+}
+
+void CudaBackend::check(CUresult result, std::string_view doing, const Location& where) const {
+  if (result == CUDA_SUCCESS) return;
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  driver_.get_error_name(result, &name);
+  driver_.get_error_string(result, &meaning);
+  const bool from_kernel =
+      result == CUDA_ERROR_ILLEGAL_ADDRESS || (result >= CUDA_ERROR_ASSERT && result <= CUDA_ERROR_LAUNCH_FAILED);
+  fail(where, "cannot {}: {} ({}){}", doing, meaning ? meaning : "unknown error", name ? name : "?",
+       from_kernel ? "; an earlier kernel failed, and TILEPP_DEVICE=sim shows at which line" : "");
+}
+
+void CudaBackend::check_allocation(CUresult result, size_t bytes, std::string_view what, const Location& where) const {
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) return check(result, fmt::format("allocate {}", what), where);
+  size_t free = 0;
+  size_t total = 0;
+  driver_.mem_get_info(&free, &total);
+  fail(where, "out of memory: {} needs {} bytes, and {} of the device's {} are in use", what, bytes, total - free,
+       total);
+}
+
+void CudaBackend::check_kernel(CUresult result, std::string_view doing, const LoadedKernel& kernel) const {
+  if (result == CUDA_SUCCESS) return;
+  if (const std::optional<sim::Fault> fault = simulator_ ? simulator_->last_fault() : std::nullopt) {
+    const bool in_unit = fault->file.ends_with(cuda_unit_name);
+    if (fault->line > 0 && !in_unit) throw Error(Location(fault->file, fault->line), fault->message);
+    fail(kernel.where, "in the kernel '{}'{}: {}", kernel.name,
+         in_unit ? fmt::format(", at line {} of its source", fault->line) : "", fault->message);
+  }
+  check(result, fmt::format("{} the kernel '{}'", doing, kernel.name), kernel.where);
+}
+
+std::unique_lock<std::mutex> CudaBackend::lock_simulator() {
+  return simulator_ ? std::unique_lock(simulator_mutex_) : std::unique_lock<std::mutex>();
+}
+
+std::shared_ptr<void> CudaBackend::allocate(size_t bytes, const Location& where) {
+  const ContextScope scope = enter();
+  CUdeviceptr pointer = 0;
+  check_allocation(driver_.mem_alloc(&pointer, bytes), bytes, "a tensor", where);
+  return {reinterpret_cast<void*>(pointer), [this, keep = shared_from_this()](void* memory) {
+            const ContextScope freeing = enter();
+            driver_.mem_free(address(memory));
+          }};
+}
+
+CUdeviceptr CudaBackend::allocate_temporary(size_t bytes, const ir::BufferNode& tensor, Stream stream) {
+  CUdeviceptr pointer = 0;
+  const CUresult result = driver_.mem_alloc_from_pool_async(&pointer, bytes, pool_, stream);
+  if (result != CUDA_SUCCESS)
+    check_allocation(result, bytes, fmt::format("the temporary '{}'", tensor.name), tensor.where);
+  return pointer;
+}
+
+void CudaBackend::check_pointer(void* pointer, const Location& where) {
+  const ContextScope scope = enter();
+  int ordinal = -1;
+  if (driver_.pointer_get_attribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address(pointer)) != CUDA_SUCCESS ||
+      ordinal != device_)
+    fail(where, "the pointer {:#x} is not into the memory of the {}; use Device::upload for the host's data",
+         address(pointer), name());
+}
+
+void CudaBackend::copy_to_device(void* to, const void* from, size_t bytes) {
+  const ContextScope scope = enter();
+  check(driver_.memcpy_htod_async(address(to), from, bytes, nullptr), "copy to the device");
+}
+
+void CudaBackend::copy_to_host(void* to, const void* from, size_t bytes) {
+  const ContextScope scope = enter();
+  check(driver_.memcpy_dtoh_async(to, address(from), bytes, nullptr), "copy from the device");
+}
+
+void CudaBackend::poison(void* memory, size_t bytes) {
+  const ContextScope scope = enter();
+  check(simulator_ ? simulator_->poison(address(memory), bytes)
+                   : driver_.memset_d8_async(address(memory), 0xFF, bytes, nullptr),
+        "poison a tensor");
+}
+
+void CudaBackend::synchronize() {
+  const ContextScope scope = enter();
+  check(driver_.ctx_synchronize(), "wait for the device");
+}
+
+std::shared_ptr<Executable> CudaBackend::compile(const Program& program) {
+  const ContextScope scope = enter();
+  return make_host_executor(program, std::static_pointer_cast<CudaBackend>(shared_from_this()));
+}
+
+void CudaBackend::prepare_temporaries() {
+  std::call_once(pool_made_, [&] {
+    const CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                    .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_}};
+    check(driver_.mem_pool_create(&pool_, &properties), "make a pool for temporaries");
+    // By default a pool hands its memory back at each synchronization, and the next launch waits to map it again.
+    cuuint64_t keep = UINT64_MAX;
+    check(driver_.mem_pool_set_attribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep), "set up the pool");
+  });
+}
+
+void CudaBackend::load(LoadedKernel& kernel, const Binary& binary, const std::string& symbol,
+                       std::span<const ir::SharedTile> tiles) {
+  const std::unique_lock lock = lock_simulator();
+  const Resources resources = kernel.resources = binary.resources_of(symbol);
+  CUmodule module = nullptr;
+  if (simulator_) {
+    sim::ModuleInfo info{{{symbol, resources.registers, resources.spill_bytes, resources.local_bytes}}};
+    for (const ir::SharedTile& tile : tiles)
+      info.shared_buffers.push_back({codegen::shared_symbol(static_cast<int>(info.shared_buffers.size())),
+                                     tile.buffer->name, static_cast<uint32_t>(tile.offset),
+                                     static_cast<uint32_t>(tile.bytes)});
+    check_kernel(simulator_->load_module(&module, binary.ptx, info), "load", kernel);
+  } else {
+    check_kernel(driver_.module_load_data(&module, binary.cubin.data()), "load", kernel);
+  }
+  kernel.module = std::shared_ptr<void>(module, [this, keep = shared_from_this()](CUmodule loaded) {
+    const ContextScope scope = enter();
+    driver_.ctx_synchronize();  // Its kernel may still be running.
+    driver_.module_unload(loaded);
+  });
+  check_kernel(driver_.module_get_function(&kernel.function, module, symbol.c_str()), "find", kernel);
+}
+
+void CudaBackend::reserve_shared(const LoadedKernel& kernel, int64_t bytes) const {
+  if (bytes >= 0 && bytes <= default_shared_bytes) return;
+  int limit = 0;
+  int fixed = 0;
+  driver_.device_get_attribute(&limit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device_);
+  driver_.func_get_attribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.function);
+  if (bytes < 0 || bytes > limit - fixed)
+    fail(kernel.where, "the kernel '{}' asks for {} bytes of shared memory, but the {} gives a block 0 to {}",
+         kernel.name, bytes, name(), limit - fixed);
+  // Always the most, so that two threads that ask for different sizes cannot undo each other.
+  check(driver_.func_set_attribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, limit - fixed),
+        "reserve shared memory", kernel.where);
+}
+
+void CudaBackend::launch(const LoadedKernel& kernel, const LaunchShape& shape, void** parameters,
+                         const LaunchOptions& options) {
+  const std::unique_lock lock = lock_simulator();
+  if (simulator_)
+    for (const auto& [position, name] : kernel.tensors)
+      simulator_->name_allocation(*static_cast<CUdeviceptr*>(parameters[position]), name);
+  const auto& [grid, block, shared_bytes] = shape;
+  check_kernel(driver_.launch_kernel(kernel.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                     shared_bytes, options.stream, parameters, nullptr),
+               "launch", kernel);
+  const std::vector<sim::LaunchReport> counted = simulator_ ? simulator_->take_reports() : decltype(counted)();
+  if (!options.report) return;
+  options.report->push_back({kernel.name, grid, static_cast<int>(block[0] * block[1] * block[2]),
+                             kernel.resources.registers, static_cast<int>(shared_bytes), kernel.resources.spill_bytes,
+                             kernel.resources.local_bytes, kernel.fast_variant});
+  if (!counted.empty()) add_counters(counted.back(), options.report->back());
+}
+
+std::shared_ptr<Backend> open_gpu(DeviceOptions options) {
+  const auto& [driver, problem] = libcuda();
+  if (!problem.empty()) fail({}, "there is no GPU: {}; the simulator (device 'sim') needs none", problem);
+  CUdevice device = 0;
+  if (driver.device_get(&device, options.ordinal) != CUDA_SUCCESS) {
+    int count = 0;
+    driver.device_get_count(&count);
+    fail({}, "there is no GPU number {}; this machine has {}, numbered from 0", options.ordinal, count);
+  }
+  if (options.arch.empty()) options.arch = target_for(compute_capability(driver, device)).name;
+  return std::make_shared<CudaBackend>(driver, device, options, nullptr);
+}
+
+std::shared_ptr<Backend> open_simulator(const DeviceOptions& options) {
+  if (options.resident_blocks < 0) fail({}, "resident_blocks is {}; use 0 or more", options.resident_blocks);
+  sim::Options chosen;
+  chosen.arch = options.arch;
+  chosen.seed = options.seed;
+  chosen.resident_blocks = options.resident_blocks;
+  chosen.memory_bytes = options.memory_bytes;
+  chosen.checks = options.checks;
+  chosen.print = options.print;
+  if (options.progress)
+    chosen.progress = [tell = options.progress](const sim::Progress& now) {
+      tell({now.kernel, now.blocks_done, now.blocks});
+    };
+  auto simulator = std::make_unique<sim::Simulator>(std::move(chosen));
+  const CUdevice device = simulator->device();
+  return std::make_shared<CudaBackend>(sim::driver(), device, options, std::move(simulator));
+}
+
+}  // namespace tilepp::runtime

@@ -1,0 +1,34 @@
+#include <tilepp/export.h>
+
+#include "codegen/cuda.h"
+#include "ir/printer.h"
+#include "runtime/libcuda.h"
+#include "runtime/pipeline.h"
+
+namespace tilepp {
+
+std::string emit(const Program& program, const EmitOptions& options) {
+  const ir::Target& target = runtime::choose_target(options.arch);
+  if (options.format == EmitFormat::ir) return program.str();
+
+  const ir::HostProgram host = runtime::lower_program(program);
+  std::vector<ir::DeviceKernel> kernels;
+  for (const ir::KernelSource& source : host.kernels) {
+    kernels.push_back(runtime::lower_variant(source, options.general ? 0 : source.fast_variant(), target));
+    if (options.remarks) runtime::add_remarks(kernels.back(), *options.remarks);
+  }
+  if (options.format == EmitFormat::lowered) {
+    std::string text = ir::to_string(host.function);
+    for (const ir::DeviceKernel& kernel : kernels) text += "\n" + ir::to_string(kernel);
+    return text;
+  }
+  if (options.format == EmitFormat::cuda) {
+    codegen::CudaSource cuda(codegen::SourceLines::comments);
+    for (const ir::DeviceKernel& kernel : kernels) cuda.add(kernel, kernel.name);
+    return cuda.str();
+  }
+  runtime::Binary binary = runtime::compile_kernels(kernels, host.kernels, target.name);
+  return std::move(options.format == EmitFormat::ptx ? binary.ptx : binary.cubin);
+}
+
+}  // namespace tilepp

@@ -1,0 +1,228 @@
+#include "runtime/host_executor.h"
+
+#include "ir/fail.h"
+#include "ir/printer.h"
+#include "runtime/binder.h"
+#include "runtime/kernel_launcher.h"
+#include "runtime/pipeline.h"
+#include "runtime/shapes.h"
+
+namespace tilepp::runtime {
+namespace {
+
+/// The label that an Exit is on its way to, or null.
+using Leaving = const ir::LabelNode*;
+using Step = std::function<Leaving(Frame, const LaunchOptions&)>;
+
+/// A step that never leaves its block.
+template <class Action>
+Step plain(Action action) {
+  return [action = std::move(action)](Frame frame, const LaunchOptions& options) -> Leaving {
+    action(frame, options);
+    return nullptr;
+  };
+}
+
+class HostText {
+ public:
+  HostText(const ir::Text& text, const Slots& slots, const Location& where)
+      : pieces_(text.pieces), values_(resolve(text.values, slots, where)) {}
+
+  std::string str(Frame frame) const {
+    std::string text = pieces_.front();
+    for (size_t i = 0; i < values_.size(); ++i) text += ir::to_string(values_[i].scalar(frame)) + pieces_[i + 1];
+    return text;
+  }
+
+ private:
+  std::vector<std::string> pieces_;
+  std::vector<HostExpr> values_;
+};
+
+/// Lives in stream order from here to the end of its scope, however that ends.
+class Temporary {
+ public:
+  Temporary(CudaBackend& device, const ir::BufferNode& tensor, size_t bytes, Stream stream)
+      : driver_(device.driver()),
+        stream_(stream),
+        address_(bytes ? device.allocate_temporary(bytes, tensor, stream) : 0) {}
+  ~Temporary() {
+    if (address_) driver_.mem_free_async(address_, stream_);
+  }
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+
+  CUdeviceptr address() const { return address_; }
+
+ private:
+  const DriverTable& driver_;
+  Stream stream_;
+  CUdeviceptr address_;
+};
+
+size_t bytes_of(const ir::BufferNode& tensor, const std::vector<HostExpr>& shape, Frame frame) {
+  int64_t bytes = size_of(tensor.dtype);
+  for (const HostExpr& extent : shape) {
+    const int64_t size = extent.integer(frame);
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes))
+      return byte_size(integers(shape, frame), tensor.dtype, tensor.where);
+  }
+  return static_cast<size_t>(bytes);
+}
+
+class HostExecutor final : public Executable {
+ public:
+  HostExecutor(const Program& program, std::shared_ptr<CudaBackend> device)
+      : Executable(program),
+        device_(std::move(device)),
+        host_(lower_program(program)),
+        binder_(host_.function, slots_),
+        body_(resolve_block(host_.function.body)) {}
+
+  void launch(std::span<const Argument> arguments, const LaunchOptions& options, const Location& where) override {
+    FrameStorage frame(slots_.size());
+    binder_.bind(arguments, *device_, where, frame.data());
+    const ContextScope scope = device_->enter();
+    body_(frame.data(), options);
+  }
+
+  std::vector<Remark> remarks() const override {
+    std::vector<Remark> all;
+    for (const auto& kernel : kernels_)
+      for (Remark& remark : kernel->remarks()) all.push_back(std::move(remark));
+    return all;
+  }
+
+ private:
+  Step resolve_block(std::span<const ir::Stmt> block) {
+    std::vector<Step> steps;
+    for (size_t i = 0; i < block.size(); ++i) {
+      if (const auto* allocate = block[i].as<ir::Allocate>()) {
+        steps.push_back(resolve_temporary(allocate->buffer, block.subspan(i + 1)));
+        break;
+      }
+      steps.push_back(std::visit([&](const auto& stmt) { return step(stmt, block[i]); }, block[i]->value));
+    }
+    return [steps = std::move(steps)](Frame frame, const LaunchOptions& options) -> Leaving {
+      for (const Step& next : steps)
+        if (const Leaving leaving = next(frame, options)) return leaving;
+      return nullptr;
+    };
+  }
+
+  Step resolve_temporary(const ir::Buffer& tensor, std::span<const ir::Stmt> scope) {
+    ensure(tensor->space == ir::Space::global, "the host allocates only tensors");
+    device_->prepare_temporaries();
+    const int slot = slots_.add(tensor);
+    return [this, tensor, slot, shape = resolve(tensor->shape, slots_, tensor->where), rest = resolve_block(scope)](
+               Frame frame, const LaunchOptions& options) {
+      const Temporary temporary(*device_, *tensor, bytes_of(*tensor, shape, frame), options.stream);
+      frame[slot] = temporary.address();
+      return rest(frame, options);
+    };
+  }
+
+  HostExpr resolved(const ir::Expr& expr, const ir::Stmt& stmt) const { return {expr, slots_, stmt.where()}; }
+
+  static Step assignment(int slot, HostExpr value) {
+    return plain(
+        [slot, value = std::move(value)](Frame frame, const LaunchOptions&) { frame[slot] = value.bits(frame); });
+  }
+  Step step(const ir::Let& let, const ir::Stmt& stmt) {
+    return assignment(slots_.add(let.variable), resolved(let.value, stmt));
+  }
+  Step step(const ir::Assign& assign, const ir::Stmt& stmt) {
+    return assignment(slots_.of(assign.variable), resolved(assign.value, stmt));
+  }
+
+  Step step(const ir::If& branch, const ir::Stmt& stmt) {
+    ++branch_depth_;
+    Step then_body = resolve_block(branch.then_body);
+    Step else_body = resolve_block(branch.else_body);
+    --branch_depth_;
+    return [condition = resolved(branch.condition, stmt), then_body = std::move(then_body),
+            else_body = std::move(else_body)](Frame frame, const LaunchOptions& options) {
+      return (condition.holds(frame) ? then_body : else_body)(frame, options);
+    };
+  }
+
+  Step step(const ir::For& loop, const ir::Stmt& stmt) {
+    const int slot = slots_.add(loop.index);
+    return [slot, where = stmt.where(), range = resolve({loop.start, loop.stop, loop.step}, slots_, stmt.where()),
+            body = resolve_block(loop.body)](Frame frame, const LaunchOptions& options) -> Leaving {
+      const int64_t stop = range[1].integer(frame);
+      const int64_t stride = range[2].integer(frame);
+      if (stride == 0) fail(where, "this loop's step is 0, so it would never end");
+      for (int64_t index = range[0].integer(frame); stride > 0 ? index < stop : index > stop;) {
+        frame[slot] = index;
+        if (const Leaving leaving = body(frame, options)) return leaving;
+        if (__builtin_add_overflow(index, stride, &index)) break;
+      }
+      return nullptr;
+    };
+  }
+
+  Step step(const ir::Loop& loop, const ir::Stmt&) {
+    return [body = resolve_block(loop.body)](Frame frame, const LaunchOptions& options) {
+      while (true)
+        if (const Leaving leaving = body(frame, options)) return leaving;
+    };
+  }
+
+  Step step(const ir::Scope& scope, const ir::Stmt&) {
+    return [label = scope.label.get(), body = resolve_block(scope.body)](Frame frame, const LaunchOptions& options) {
+      const Leaving leaving = body(frame, options);
+      return leaving == label ? nullptr : leaving;
+    };
+  }
+
+  static Step step(const ir::Exit& exit, const ir::Stmt&) {
+    return [label = exit.label.get()](Frame, const LaunchOptions&) { return label; };
+  }
+
+  Step step(const ir::Require& require, const ir::Stmt& stmt) {
+    return plain([condition = resolved(require.condition, stmt), where = stmt.where(),
+                  message = HostText(require.message, slots_, stmt.where())](Frame frame, const LaunchOptions&) {
+      if (!condition.holds(frame)) throw Error(where, message.str(frame));
+    });
+  }
+
+  Step step(const ir::Print& print, const ir::Stmt& stmt) {
+    return plain([this, text = HostText(print.text, slots_, stmt.where())](Frame frame, const LaunchOptions&) {
+      device_->print(text.str(frame) + '\n');
+    });
+  }
+
+  Step step(const ir::Launch& launch, const ir::Stmt&) {
+    kernels_.push_back(std::make_unique<KernelLauncher>(host_.kernels[launch.kernel], slots_, *device_));
+    KernelLauncher* kernel = kernels_.back().get();
+    if (branch_depth_ == 0) kernel->check();
+    return plain([kernel](Frame frame, const LaunchOptions& options) { kernel->launch(frame, options); });
+  }
+
+  Step step(const ir::CallKernel& call, const ir::Stmt& stmt) {
+    return plain([kernel = HandWrittenLauncher(call, stmt.where(), slots_, *device_)](
+                     Frame frame, const LaunchOptions& options) { kernel.launch(frame, options); });
+  }
+
+  template <class Other>
+  static Step step(const Other&, const ir::Stmt& stmt) {
+    throw InternalError(fmt::format("lowering left a {} on the host", ir::kind_of(stmt)));
+  }
+
+  std::shared_ptr<CudaBackend> device_;
+  ir::HostProgram host_;
+  Slots slots_;
+  Binder binder_;
+  std::vector<std::unique_ptr<KernelLauncher>> kernels_;
+  int branch_depth_ = 0;  ///< While resolving.
+  Step body_;
+};
+
+}  // namespace
+
+std::shared_ptr<Executable> make_host_executor(const Program& program, std::shared_ptr<CudaBackend> device) {
+  return std::make_shared<HostExecutor>(program, std::move(device));
+}
+
+}  // namespace tilepp::runtime

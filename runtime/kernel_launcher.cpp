@@ -1,0 +1,180 @@
+#include "runtime/kernel_launcher.h"
+
+#include <algorithm>
+
+#include "ir/fail.h"
+#include "runtime/hand_written.h"
+#include "runtime/pipeline.h"
+#include "runtime/shapes.h"
+
+namespace tilepp::runtime {
+namespace {
+
+/// A launch's arguments as the driver takes them. The host is little-endian, so a value of any size starts its word.
+class Parameters {
+ public:
+  explicit Parameters(size_t count) : values_(count), pointers_(count) {}
+
+  void set(size_t index, uint64_t bits) {
+    values_[index] = bits;
+    pointers_[index] = &values_[index];
+  }
+  void** data() { return pointers_.data(); }
+
+ private:
+  Scratch<uint64_t, 64> values_;
+  Scratch<void*, 64> pointers_;
+};
+
+bool is_empty(const std::vector<HostExpr>& grid, Frame frame) {
+  return std::ranges::any_of(grid, [&](const HostExpr& extent) { return extent.integer(frame) < 1; });
+}
+
+/// False if an extent is outside 1 to its limit.
+bool fill_extents(const std::vector<HostExpr>& extents, Frame frame, const std::array<int64_t, 3>& limits,
+                  std::array<uint32_t, 3>& out) {
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const int64_t extent = extents[axis].integer(frame);
+    if (extent < 1 || extent > limits[axis]) return false;
+    out[axis] = static_cast<uint32_t>(extent);
+  }
+  return true;
+}
+
+void fill_grid(const std::vector<HostExpr>& grid, Frame frame, const LoadedKernel& kernel, LaunchShape& shape) {
+  if (!fill_extents(grid, frame, {INT32_MAX, 65535, 65535}, shape.grid))
+    fail(kernel.where, "the kernel '{}' has the grid {}, but CUDA's largest is (2147483647, 65535, 65535)", kernel.name,
+         to_string(integers(grid, frame)));
+}
+
+}  // namespace
+
+struct KernelLauncher::Compiled {
+  ir::Variant variant;
+  const Compiled* older;
+  LoadedKernel kernel;
+  LaunchShape shape;
+  std::vector<HostExpr> grid;
+  std::vector<HostExpr> parameters;
+};
+
+KernelLauncher::KernelLauncher(const ir::KernelSource& source, const Slots& slots, CudaBackend& device)
+    : source_(source),
+      slots_(slots),
+      device_(device),
+      extents_(resolve(source.kernel.as<ir::Kernel>()->grid, slots, source.kernel.where())) {
+  for (const ir::Assumption& assumption : source.assumptions)
+    assumptions_.push_back(assumption.aligned ? HostExpr(assumption.aligned, slots)
+                                              : HostExpr(assumption.condition, slots, source.kernel.where()));
+}
+
+KernelLauncher::~KernelLauncher() = default;
+
+void KernelLauncher::check() {
+  // Only the user's own PTX can fail later than lowering, and NVRTC is slow.
+  if (!inline_ptx_of(source_).empty()) compile(source_.fast_variant());
+  const std::lock_guard lock(mutex_);
+  lowered(source_.fast_variant());
+}
+
+void KernelLauncher::launch(Frame frame, const LaunchOptions& options) {
+  if (is_empty(extents_, frame)) return;
+  const ir::Variant variant = options.general ? 0 : variant_for(frame);
+  const Compiled* found = find(variant);
+  const Compiled& compiled = found ? *found : compile(variant);
+  LaunchShape shape = compiled.shape;
+  fill_grid(compiled.grid, frame, compiled.kernel, shape);
+  Parameters parameters(compiled.parameters.size());
+  for (size_t i = 0; i < compiled.parameters.size(); ++i) parameters.set(i, compiled.parameters[i].bits(frame));
+  device_.launch(compiled.kernel, shape, parameters.data(), options);
+}
+
+std::vector<Remark> KernelLauncher::remarks() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Remark> all;
+  for (const auto& [variant, kernel] : lowered_) add_remarks(kernel, all);
+  return all;
+}
+
+ir::Variant KernelLauncher::variant_for(Frame frame) const {
+  ir::Variant variant = 0;
+  for (size_t i = 0; i < assumptions_.size(); ++i) {
+    const uint64_t bits = assumptions_[i].bits(frame);
+    variant |= ir::Variant{source_.assumptions[i].aligned ? bits % 16 == 0 : bits != 0} << i;
+  }
+  return variant;
+}
+
+const KernelLauncher::Compiled* KernelLauncher::find(ir::Variant variant) const {
+  const Compiled* compiled = newest_.load(std::memory_order_acquire);
+  while (compiled && compiled->variant != variant) compiled = compiled->older;
+  return compiled;
+}
+
+const ir::DeviceKernel& KernelLauncher::lowered(ir::Variant variant) {
+  for (const auto& [known, kernel] : lowered_)
+    if (known == variant) return kernel;
+  return lowered_.emplace_back(variant, lower_variant(source_, variant, device_.target())).second;
+}
+
+const KernelLauncher::Compiled& KernelLauncher::compile(ir::Variant variant) {
+  const std::lock_guard lock(mutex_);
+  if (const Compiled* found = find(variant)) return *found;
+  const ir::DeviceKernel& kernel = lowered(variant);
+  auto compiled = std::make_unique<Compiled>(Compiled{variant, newest_});
+  LoadedKernel& loaded = compiled->kernel;
+  loaded.name = kernel.name;
+  loaded.where = kernel.where;
+  loaded.fast_variant = variant == source_.fast_variant();
+  compiled->shape.block[0] = kernel.threads;
+  compiled->shape.shared_bytes = kernel.shared_bytes;
+  compiled->grid = resolve(kernel.grid, slots_, kernel.where);
+  for (const ir::KernelParameter& parameter : kernel.parameters) {
+    if (parameter.tensor) loaded.tensors.emplace_back(compiled->parameters.size(), parameter.tensor->name);
+    compiled->parameters.push_back(parameter.tensor ? HostExpr(parameter.tensor, slots_)
+                                                    : HostExpr(parameter.value, slots_, kernel.where));
+  }
+  device_.load(loaded, compile_kernels({&kernel, 1}, {&source_, 1}, device_.binary_arch()), kernel.name, kernel.tiles);
+  device_.reserve_shared(loaded, kernel.shared_bytes);
+  newest_.store(compiled_.emplace_back(std::move(compiled)).get(), std::memory_order_release);
+  return *compiled_.back();
+}
+
+HandWrittenLauncher::HandWrittenLauncher(const ir::CallKernel& call, const Location& where, const Slots& slots,
+                                         CudaBackend& device)
+    : device_(device),
+      grid_(resolve(call.grid, slots, where)),
+      block_(resolve(call.block, slots, where)),
+      shared_bytes_(call.shared_bytes ? call.shared_bytes : ir::constant(0), slots, where),
+      arguments_(resolve(call.arguments, slots, where)),
+      kernel_{.name = call.name, .where = where} {
+  HandWrittenKernel compiled = compile_hand_written(call, where, device.binary_arch());
+  parameters_ = std::move(compiled.parameters);
+  for (size_t i = 0; i < call.arguments.size(); ++i)
+    if (const auto* address = call.arguments[i].as<ir::AddressOf>())
+      kernel_.tensors.emplace_back(i, ir::buffer_of(address->place)->name);
+  device.load(kernel_, compiled.binary, compiled.binary.symbol, {});
+}
+
+void HandWrittenLauncher::launch(Frame frame, const LaunchOptions& options) const {
+  if (is_empty(grid_, frame)) return;
+  LaunchShape shape;
+  fill_grid(grid_, frame, kernel_, shape);
+  if (!fill_extents(block_, frame, {1024, 1024, 64}, shape.block) ||
+      shape.block[0] * shape.block[1] * shape.block[2] > 1024)
+    fail(kernel_.where, "the kernel '{}' has the block {}, but a block has 1 to 1024 threads, and at most 64 along z",
+         kernel_.name, to_string(integers(block_, frame)));
+  device_.reserve_shared(kernel_, shared_bytes_.integer(frame));
+  shape.shared_bytes = static_cast<uint32_t>(shared_bytes_.integer(frame));
+  Parameters parameters(arguments_.size());
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    const ir::Scalar value = arguments_[i].scalar(frame);
+    if (is_integer(parameters_[i]) && !fits(value, parameters_[i]))
+      fail(kernel_.where, "argument {} of the kernel '{}' is {}, which its parameter, of type {}, cannot hold", i + 1,
+           kernel_.name, ir::to_string(value), name_of(parameters_[i]));
+    parameters.set(i, ir::convert(value, parameters_[i]).bits);
+  }
+  device_.launch(kernel_, shape, parameters.data(), options);
+}
+
+}  // namespace tilepp::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+// The launches in a host program. Any thread may call them, with the device's context entered.
+
+#include <atomic>
+
+#include "runtime/cuda_backend.h"
+#include "runtime/host_expr.h"
+
+namespace tilepp::runtime {
+
+/// One T.Kernel. Each launch picks the variant whose assumptions hold, and compiles it on first use.
+class KernelLauncher {
+ public:
+  /// All three must outlive the launcher.
+  KernelLauncher(const ir::KernelSource& source, const Slots& slots, CudaBackend& device);
+  ~KernelLauncher();
+
+  /// Does now what can find a mistake in the kernel.
+  void check();
+  void launch(Frame frame, const LaunchOptions& options);
+  std::vector<Remark> remarks() const;
+
+ private:
+  struct Compiled;
+
+  ir::Variant variant_for(Frame frame) const;
+  const Compiled* find(ir::Variant variant) const;
+  const Compiled& compile(ir::Variant variant);
+  const ir::DeviceKernel& lowered(ir::Variant variant);
+
+  const ir::KernelSource& source_;
+  const Slots& slots_;
+  CudaBackend& device_;
+  std::vector<HostExpr> extents_;
+  std::vector<HostExpr> assumptions_;  ///< An address to be aligned, or a condition.
+
+  mutable std::mutex mutex_;  ///< For the two containers. Launches follow `newest_` without it.
+  std::vector<std::pair<ir::Variant, ir::DeviceKernel>> lowered_;
+  std::vector<std::unique_ptr<Compiled>> compiled_;
+  std::atomic<const Compiled*> newest_ = nullptr;
+};
+
+/// One T.call_kernel.
+class HandWrittenLauncher {
+ public:
+  /// Compiles the source.
+  HandWrittenLauncher(const ir::CallKernel& call, const Location& where, const Slots& slots, CudaBackend& device);
+
+  void launch(Frame frame, const LaunchOptions& options) const;
+
+ private:
+  CudaBackend& device_;
+  std::vector<HostExpr> grid_;
+  std::vector<HostExpr> block_;
+  HostExpr shared_bytes_;
+  std::vector<HostExpr> arguments_;
+  std::vector<DType> parameters_;
+  LoadedKernel kernel_;
+};
+
+}  // namespace tilepp::runtime

@@ -1,0 +1,45 @@
+#pragma once
+
+// CUDA source to PTX and a cubin, through the disk cache. It needs no driver.
+
+#include "runtime/disk_cache.h"
+
+namespace tilepp::runtime {
+
+struct CudaUnit {
+  std::string source;
+  std::string arch;
+  /// Set for hand-written source: the C++ name of its kernel. Such source may include the Toolkit's headers.
+  std::string hand_written_kernel;
+};
+
+/// What ptxas gave a kernel.
+struct Resources {
+  int registers = 0;
+  int spill_bytes = 0;
+  int local_bytes = 0;
+};
+
+struct Binary {
+  std::string cubin;  ///< Empty if compiling failed.
+  std::string ptx;    ///< Set even then, if only the assembler failed.
+  std::string log;
+  std::string symbol;  ///< Of the hand-written kernel.
+
+  Resources resources_of(const std::string& kernel_symbol) const;
+};
+
+Binary compile_cuda(const CudaUnit& unit, const DiskCache& cache = DiskCache::from_environment());
+
+/// The first error in a failed compile's log.
+struct Diagnostic {
+  std::string file;  ///< Empty for the assembler's errors.
+  int line = 0;      ///< Of the source; for the assembler's errors, of the inline PTX at fault. 0 if unknown.
+  std::string message;
+};
+Diagnostic first_error(const Binary& binary);
+
+/// What NVRTC calls the source in its log.
+inline constexpr const char* cuda_unit_name = "tilepp_source.cu";
+
+}  // namespace tilepp::runtime

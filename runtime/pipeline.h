@@ -1,0 +1,29 @@
+#pragma once
+
+// From a program to compiled kernels, with the verifier and the dumps that TILEPP_VERIFY and TILEPP_DUMP ask for.
+
+#include <tilepp/program.h>
+
+#include <span>
+
+#include "ir/lowered.h"
+#include "ir/target.h"
+#include "runtime/nvrtc.h"
+
+namespace tilepp::runtime {
+
+ir::HostProgram lower_program(const Program& program);
+ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const ir::Target& target);
+
+/// Compiles `kernels`, each under its own name, which were lowered from `sources`. If the user's inline PTX is at fault
+/// it throws an Error at its line.
+Binary compile_kernels(std::span<const ir::DeviceKernel> kernels, std::span<const ir::KernelSource> sources,
+                       std::string_view arch);
+
+/// Appends those of the kernel's remarks that `remarks` lacks: variants repeat each other.
+void add_remarks(const ir::DeviceKernel& kernel, std::vector<Remark>& remarks);
+
+/// The user's T.ptx statements.
+ir::Block inline_ptx_of(const ir::KernelSource& source);
+
+}  // namespace tilepp::runtime

@@ -1,0 +1,33 @@
+#pragma once
+
+// Arithmetic and wording that tensors and argument checks share.
+
+#include <tilepp/runtime.h>
+
+#include "ir/function.h"
+
+namespace tilepp::runtime {
+
+/// "(2, 3)"
+std::string to_string(const Shape& shape);
+/// "(rows, 3)"
+std::string to_string(const std::vector<ir::Expr>& shape);
+
+Shape dense_strides(const Shape& shape);
+/// Throws for a negative extent, or a size that no address space holds.
+size_t byte_size(const Shape& shape, DType dtype, const Location& where);
+
+/// `number` as a `dtype`. Throws, speaking of `name`, if it is an integer type that cannot hold the value.
+ir::Scalar to_scalar(const Number& number, DType dtype, std::string_view name, const Location& where);
+/// Whether converting `value` to the integer or boolean type `dtype` keeps it.
+bool fits(ir::Scalar value, DType dtype);
+
+/// A top-level `T.require(dim == value)`, with the names that the body binds replaced by their values.
+struct DimEquation {
+  ir::Variable dim;
+  ir::Expr value;
+  Location where;
+};
+std::vector<DimEquation> dim_equations(const ir::Function& function);
+
+}  // namespace tilepp::runtime
