@@ -1,0 +1,19 @@
+tilepp_add_library(sample_check SOURCES check.cpp USES tilepp::tilepp)
+
+# Each folder's main.cpp becomes the program samples/<name>, which checks its own result.
+foreach(name IN ITEMS
+    histogram
+    multi_round_cumsum
+    rms_norm
+    row_cumsum
+    softmax
+    transpose
+    vector_add
+    window_scan)
+  add_executable(sample_${name} ${name}/main.cpp)
+  tilepp_configure(sample_${name})
+  target_link_libraries(sample_${name} PRIVATE tilepp_sample_check)
+  set_target_properties(sample_${name} PROPERTIES OUTPUT_NAME ${name})
+  add_test(NAME samples.${name} COMMAND sample_${name})
+  set_tests_properties(samples.${name} PROPERTIES LABELS samples TIMEOUT 600)
+endforeach()
