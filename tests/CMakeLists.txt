@@ -1,1 +1,2 @@
 # One folder a component.
+add_subdirectory(ir)
