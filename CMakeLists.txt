@@ -13,6 +13,7 @@ find_package(fmt 9 REQUIRED)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(ir)
+add_subdirectory(dsl)
 add_subdirectory(runtime)
 
 if(TILEPP_BUILD_TESTS)

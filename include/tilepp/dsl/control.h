@@ -32,6 +32,8 @@ class Callback<Result(Arguments...)> {
 
 namespace dsl {
 
+struct Position;
+
 struct LoopHeader {
   enum class Kind : uint8_t { kernel, parallel, serial, unrolled, pipelined, threads };
   Kind kind;
@@ -102,9 +104,11 @@ class Branch {
   void Else(Callback<void()> body, Location where = TILEPP_CALLER) &&;
 
  private:
+  void add_else(Callback<void()> body, const Location& where);
+
   dsl::Trace& trace_;
   int arms_;
-  size_t position_;
+  std::shared_ptr<const dsl::Position> position_;
 };
 
 }  // namespace tilepp

@@ -1,0 +1,153 @@
+// Operators and math functions, with C++'s conversions.
+
+#include <algorithm>
+
+#include "dsl/access.h"
+#include "dsl/values.h"
+#include "ir/fail.h"
+
+namespace tilepp {
+namespace dsl {
+namespace {
+
+using ir::Op;
+using ir::Signature;
+
+constexpr bool has_spelling(const ir::OpInfo& op) {
+  if (!op.symbol.empty() || op.signature == Signature::conversion) return true;
+#define TILEPP_NAME(function) #function,
+  constexpr std::string_view functions[] = {
+      TILEPP_UNARY_FUNCTIONS(TILEPP_NAME) TILEPP_BINARY_FUNCTIONS(TILEPP_NAME) "fma", "select"};
+#undef TILEPP_NAME
+  return std::ranges::count(functions, op.name) == 1;
+}
+static_assert(std::ranges::all_of(ir::op_table, has_spelling), "add the new operation to the lists in <tilepp/dsl.h>");
+
+DType promoted(DType type) { return !is_float(type) && size_of(type) < 4 ? i32 : type; }
+
+/// The usual arithmetic conversions. Two narrow floats of one size but different formats meet in f32.
+DType common_type(DType a, DType b) {
+  if (a == b) return a;
+  if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
+  a = promoted(a);
+  b = promoted(b);
+  if (size_of(a) != size_of(b)) return size_of(a) > size_of(b) ? a : b;
+  if (is_float(a)) return f32;
+  return is_signed_integer(a) ? b : a;
+}
+
+/// Plain numbers have no say beside a run-time float.
+DType common_type(std::span<const Expr> operands, Signature signature, const Location& where) {
+  std::optional<DType> run_time_float;
+  for (const Expr& operand : operands)
+    if (const DType type = operand.dtype(where); is_float(type) && !operand.node()->is_plain_number)
+      run_time_float = common_type(run_time_float.value_or(type), type);
+  const bool integers_are_doubles = signature == Signature::floating && !is_narrow_float(run_time_float.value_or(f32));
+  std::optional<DType> result = run_time_float;
+  for (const Expr& operand : operands) {
+    if (run_time_float && operand.node()->is_plain_number) continue;
+    const DType type = integers_are_doubles && !is_float(operand.dtype()) ? f64 : operand.dtype();
+    result = common_type(result.value_or(type), type);
+  }
+  return *result;
+}
+
+void expect_integers(Op op, const std::vector<Expr>& operands, const Location& where) {
+  const ir::OpInfo& about = info(op);
+  for (const Expr& operand : operands)
+    if (const DType type = operand.dtype(where); is_float(type))
+      fail(where, "`{}` takes integers, not {}; {}", about.symbol.empty() ? about.name : about.symbol, name_of(type),
+           op == Op::mod ? "use T.fmod" : "convert it with T.cast");
+}
+
+/// The dtype in which `op` takes its operands, other than a condition.
+DType operand_type(Op op, const std::vector<Expr>& operands, const Location& where) {
+  const Signature signature = info(op).signature;
+  if (signature == Signature::logical) return boolean;
+  if (signature == Signature::integral) expect_integers(op, operands, where);
+  if (op == Op::shl || op == Op::shr) return promoted(operands[0].dtype());
+  const DType type = common_type(std::span(operands).subspan(op == Op::select), signature, where);
+  // Promotion would copy the sign into the bits that popcount counts.
+  const bool keeps_type =
+      signature == Signature::ordering || op == Op::select || (op == Op::popcount && is_integer(type));
+  return keeps_type ? type : promoted(type);
+}
+
+}  // namespace
+
+Expr apply(Op op, const std::vector<Expr>& operands, const Location& where) {
+  ensure(std::ssize(operands) == info(op).operands && info(op).signature != Signature::conversion,
+         "apply gets an operation that is no conversion, and its number of operands");
+  const DType type = operand_type(op, operands, where);
+  return derive(operands, where, [&](std::vector<ir::Expr> exprs) {
+    for (size_t i = 0; i < exprs.size(); ++i)
+      exprs[i] = ir::cast(exprs[i], op == Op::select && i == 0 ? boolean : type);
+    const ir::Expr result = ir::call(op, std::move(exprs));
+    return op == Op::popcount ? ir::cast(result, promoted(type)) : result;
+  });
+}
+
+}  // namespace dsl
+
+#define TILEPP_UNARY(function, op) \
+  Expr function(const Operand& a) { return dsl::apply(ir::Op::op, {a.value}, a.where); }
+#define TILEPP_BINARY(function, op) \
+  Expr function(const Operand& a, const Operand& b) { return dsl::apply(ir::Op::op, {a.value, b.value}, a.where); }
+#define TILEPP_OPERATOR(symbol, op) TILEPP_BINARY(operator symbol, op)
+#define TILEPP_UNARY_MEMBER(op) TILEPP_UNARY(Builder::op, op)
+#define TILEPP_BINARY_MEMBER(op) TILEPP_BINARY(Builder::op, op)
+TILEPP_ARITHMETIC_OPERATORS(TILEPP_OPERATOR)
+TILEPP_OPERATOR(==, eq)
+TILEPP_OPERATOR(!=, ne)
+TILEPP_OPERATOR(<, lt)
+TILEPP_OPERATOR(<=, le)
+TILEPP_OPERATOR(&&, logical_and)
+TILEPP_OPERATOR(||, logical_or)
+TILEPP_UNARY(operator-, neg)
+TILEPP_UNARY(operator~, bit_not)
+TILEPP_UNARY(operator!, logical_not)
+TILEPP_UNARY_FUNCTIONS(TILEPP_UNARY_MEMBER)
+TILEPP_BINARY_FUNCTIONS(TILEPP_BINARY_MEMBER)
+
+Expr operator>(const Operand& a, const Operand& b) { return b < a; }
+Expr operator>=(const Operand& a, const Operand& b) { return b <= a; }
+Expr operator+(const Operand& a) { return dsl::convert(a.value, dsl::promoted(a.value.dtype(a.where)), a.where); }
+
+Expr Builder::fma(const Operand& a, const Operand& b, const Operand& c) {
+  return dsl::apply(ir::Op::fma, {a.value, b.value, c.value}, a.where);
+}
+
+Expr Builder::clamp(const Operand& x, const Operand& low, const Operand& high) {
+  return min(Operand(max(x, low), x.where), high);
+}
+
+Expr Builder::isnan(const Operand& x) { return dsl::apply(ir::Op::ne, {x.value, x.value}, x.where); }
+
+Expr Builder::isinf(const Operand& x) {
+  const DType type = x.value.dtype(x.where);
+  if (!is_float(type) || type == f8e4m3) return dsl::typed_constant(ir::Scalar::from_integer(0, boolean));
+  return Operand(abs(x), x.where) == infinity(type);
+}
+
+Expr Builder::if_then_else(const Operand& condition, const Operand& if_true, const Operand& if_false) {
+  return dsl::apply(ir::Op::select, {condition.value, if_true.value, if_false.value}, condition.where);
+}
+
+Expr Builder::cast(const Operand& value, DType dtype) { return dsl::convert(value.value, dtype, value.where); }
+
+Expr Builder::reinterpret(const Operand& value, DType dtype) {
+  const DType from = value.value.dtype(value.where);
+  if (size_of(from) != size_of(dtype))
+    fail(value.where, "cannot reinterpret {} ({} bytes) as {} ({} bytes); to convert the value, use T.cast",
+         name_of(from), size_of(from), name_of(dtype), size_of(dtype));
+  if (dtype == boolean && from != boolean)
+    fail(value.where, "cannot reinterpret {} as boolean, which is only 0 or 1; compare it with 0", name_of(from));
+  return dsl::derive({value.value}, value.where, [&](const auto& exprs) { return ir::reinterpret(exprs[0], dtype); });
+}
+
+Expr Builder::infinity(DType dtype, Location where) {
+  if (!is_float(dtype)) fail(where, "{} has no infinity; use its std::numeric_limits", name_of(dtype));
+  return dsl::typed_constant(ir::Scalar::highest(dtype));
+}
+
+}  // namespace tilepp

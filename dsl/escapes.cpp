@@ -1,0 +1,171 @@
+// Code for single threads, inline PTX and hand-written kernels.
+
+#include <charconv>
+
+#include "dsl/access.h"
+#include "dsl/regions.h"
+#include "dsl/values.h"
+#include "ir/fail.h"
+
+namespace tilepp {
+namespace dsl {
+namespace {
+
+Expr shuffle(Trace& trace, ir::Shuffle::Mode mode, std::string_view name, const Operand& value, const Expr& lane) {
+  const Location& where = value.where;
+  trace.expect_level({Level::thread}, name, where);
+  expect_integer(lane, "the lane of a shuffle", where);
+  const ir::Expr mine = trace.read(value.value, where);
+  const ir::Variable result = ir::make_variable("shuffled", mine.dtype());
+  trace.emit(where, ir::Shuffle{mode, mine, ir::cast(trace.read(lane, where), i32), result});
+  return trace.handle(result, where);
+}
+
+void check_operand_numbers(const TextOperand& ptx, size_t count) {
+  const std::string_view text = ptx.text;
+  for (size_t at = text.find('%'); at != std::string_view::npos; at = text.find('%', at + 1)) {
+    size_t number = 0;
+    const auto [end, error] = std::from_chars(text.data() + at + 1, text.data() + text.size(), number);
+    if (error == std::errc::result_out_of_range || (error == std::errc() && number >= count))
+      fail(ptx.where, "the PTX names {}, but has {} operands; the outputs and then the inputs count from %0",
+           std::string_view(text.data() + at, end), count);
+  }
+}
+
+Expr ballot(Builder& builder, std::string_view name, const Operand& condition) {
+  const Location& where = condition.where;
+  builder.trace().expect_level({Level::thread}, name, where);
+  Var mask = builder.alloc_var(u32, 0, "votes", where);
+  builder.ptx({"{ .reg .pred vote; setp.ne.u32 vote, %1, 0; vote.sync.ballot.b32 %0, vote, 0xffffffff; }", where},
+              {mask}, {convert(convert(condition.value, boolean, where), u32, where)});
+  return mask.read(where);
+}
+
+/// Runs `text` with the barrier's address as %0, and `count`, if there is one, as %1.
+void use_mbarrier(Builder& builder, std::string_view name, const TextOperand& text, const Element& barrier,
+                  const Expr* count) {
+  builder.trace().expect_level({Level::thread}, name, text.where);
+  const ir::View& view = builder.trace().region(barrier.region(), text.where).view;
+  if (view->buffer->space != ir::Space::shared || view->dtype != u64)
+    fail(text.where, "an mbarrier is a u64 in shared memory, but {} is {} in {} memory; use T.alloc_shared({{1}}, u64)",
+         describe(view), name_of(view->dtype), name_of(view->buffer->space));
+  std::vector<Expr> inputs = {Builder::address_of(barrier)};
+  if (count) {
+    expect_integer(*count, "an mbarrier's count or parity", text.where);
+    inputs.push_back(convert(*count, u32, text.where));
+  }
+  builder.ptx(text, {}, inputs);
+}
+
+std::vector<ir::Expr> launch_extents(Trace& trace, const Extents& extents, std::string_view what,
+                                     const Location& where) {
+  if (extents.values.empty() || extents.values.size() > 3)
+    fail(where, "the {} of T.call_kernel has {} extents; give it one to three", what, extents.values.size());
+  return fixed_indices(trace, extents.values, "an extent", where);
+}
+
+ir::Expr kernel_argument(Trace& trace, const ScalarOrRegion& argument, const Location& where) {
+  if (!argument.region.node()) return trace.read(argument.scalar, where);
+  const ir::View view = source_view(trace, argument.region, where);
+  return ir::address_of(ir::Element{view, std::vector(view->shape.size(), ir::constant(0))});
+}
+
+}  // namespace
+}  // namespace dsl
+
+using dsl::Level;
+
+#define TILEPP_DEFINE(function, mode)                                                         \
+  Expr Builder::function(const Operand& value, const Operand& lane) {                         \
+    return dsl::shuffle(*trace_, ir::Shuffle::Mode::mode, "T." #function, value, lane.value); \
+  }
+TILEPP_SHUFFLES(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+
+Expr Builder::ballot(const Operand& condition) { return dsl::ballot(*this, "T.ballot", condition); }
+
+Expr Builder::vote_any(const Operand& condition) {
+  return Operand(dsl::ballot(*this, "T.vote_any", condition), condition.where) != 0U;
+}
+
+Expr Builder::vote_all(const Operand& condition) {
+  return Operand(dsl::ballot(*this, "T.vote_all", condition), condition.where) == ~0U;
+}
+
+void Builder::sync_threads(Location where) {
+  trace_->expect_level({Level::thread}, "T.sync_threads", where);
+  trace_->emit(where, ir::Barrier{});
+}
+
+void Builder::sync_warp(Location where) {
+  trace_->expect_level({Level::thread}, "T.sync_warp", where);
+  ptx({"bar.warp.sync 0xffffffff;", where});
+}
+
+void Builder::mbarrier_init(const Element& barrier, const Operand& count) {
+  constexpr index_t max_count = (1 << 20) - 1;
+  if (const index_t known = count.value.constant().value_or(1); known < 1 || known > max_count)
+    fail(count.where, "an mbarrier's count is {}; it must be from 1 to {}", known, max_count);
+  dsl::use_mbarrier(*this, "T.mbarrier_init", {"mbarrier.init.shared.b64 [%0], %1;", count.where}, barrier,
+                    &count.value);
+}
+
+void Builder::mbarrier_arrive(const Element& barrier, Location where) {
+  dsl::use_mbarrier(*this, "T.mbarrier_arrive", {"{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }", where},
+                    barrier, nullptr);
+}
+
+void Builder::mbarrier_wait(const Element& barrier, const Operand& parity) {
+  // try_wait would suspend the thread, but sm_80 lacks it.
+  constexpr std::string_view text =
+      "{ .reg .pred done; again: mbarrier.test_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }";
+  dsl::use_mbarrier(*this, "T.mbarrier_wait", {text, parity.where}, barrier, &parity.value);
+}
+
+void Builder::ptx(TextOperand text, const std::vector<PtxOutput>& outputs, const std::vector<Expr>& inputs) {
+  dsl::Trace& trace = *trace_;
+  const Location& where = text.where;
+  trace.expect_level({Level::thread}, "T.ptx", where);
+  dsl::check_operand_numbers(text, outputs.size() + inputs.size());
+
+  ir::Ptx statement{std::string(text.text), {}, {}};
+  for (const PtxOutput& output : outputs)
+    statement.outputs.push_back(
+        output.variable ? dsl::assignable(trace, *output.variable, where)
+                        : dsl::assignable(trace, alloc_var(output.element->dtype(), 0, "output", where), where));
+  for (const Expr& input : inputs) statement.inputs.push_back(trace.read(input, where));
+  trace.emit(where, statement);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (outputs[i].element) dsl::store(*outputs[i].element, trace.handle(statement.outputs[i], where), where);
+}
+
+Expr Builder::address_of(const Element& element) {
+  const Location& where = element.where();
+  const ir::View& view = element.region().node()->view;
+  if (const ir::Space space = view->buffer->space; space != ir::Space::global && space != ir::Space::shared)
+    fail(where, "`{}` is held in registers, so it has no address; pass the element as an input or an output",
+         view->buffer->name);
+  const auto build = [&](const std::vector<ir::Expr>& indices) {
+    return ir::address_of(dsl::element_at(view, indices));
+  };
+  return dsl::derive(element.indices(), where, build, &element.region());
+}
+
+void Builder::call_kernel_with(TextOperand source, std::string_view name, const Extents& grid, const Extents& block,
+                               const std::vector<ScalarOrRegion>& arguments, const CallOptions& options) {
+  dsl::Trace& trace = *trace_;
+  const Location& where = source.where;
+  trace.expect_level({Level::host}, "T.call_kernel", where);
+  if (name.empty()) fail(where, "T.call_kernel needs the name of a __global__ function in its source");
+  ir::CallKernel call{std::string(source.text),
+                      std::string(name),
+                      dsl::launch_extents(trace, grid, "grid", where),
+                      dsl::launch_extents(trace, block, "block", where),
+                      dsl::fixed_indices(trace, {options.shared_bytes}, ".shared_bytes", where)[0],
+                      {}};
+  for (const ScalarOrRegion& argument : arguments)
+    call.arguments.push_back(dsl::kernel_argument(trace, argument, where));
+  trace.emit(where, std::move(call));
+}
+
+}  // namespace tilepp

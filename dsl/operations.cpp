@@ -1,0 +1,138 @@
+// Copies, fills, atomics and sorts.
+
+#include "dsl/regions.h"
+#include "dsl/values.h"
+#include "ir/fail.h"
+
+namespace tilepp {
+namespace dsl {
+namespace {
+
+using ir::AtomicOp;
+
+void expect_atomic(AtomicOp op, const ir::View& target, MemoryOrder order, const Location& where) {
+  if (op == AtomicOp::add && target->dtype == boolean)
+    fail(where, "cannot add atomically to {}, which is boolean; use T.atomic_max or an integer dtype",
+         describe(target));
+  if (op == AtomicOp::load && order != MemoryOrder::relaxed && order != MemoryOrder::acquire)
+    fail(where, "an atomic load cannot release; its .order is relaxed or acquire");
+  if (op == AtomicOp::store && order != MemoryOrder::relaxed && order != MemoryOrder::release)
+    fail(where, "an atomic store cannot acquire; its .order is relaxed or release");
+}
+
+/// `operands` holds the value, if the operation takes one, and then the expected value.
+ir::Atomic make_atomic(Trace& trace, AtomicOp op, const Element& target, const std::vector<Expr>& operands,
+                       MemoryOrder order, const Location& where) {
+  trace.expect_level({Level::block, Level::iteration, Level::thread}, "an atomic", where);
+  const ir::Element element =
+      op == AtomicOp::load ? source_element(trace, target, where) : destination_element(trace, target, where);
+  expect_atomic(op, element.view, order, where);
+  const auto operand = [&](size_t i) {
+    return i < operands.size() ? ir::cast(trace.read(operands[i], where), element.view->dtype) : ir::Expr();
+  };
+  return {op, element, operand(0), operand(1), order, {}};
+}
+
+Expr update_element(Trace& trace, AtomicOp op, const Element& target, const std::vector<Expr>& operands,
+                    const AtomicOptions& options, const Location& where) {
+  const MemoryOrder order = options.order.value_or(op == AtomicOp::load ? MemoryOrder::acquire : MemoryOrder::relaxed);
+  return trace.emit_atomic(where, make_atomic(trace, op, target, operands, order, where));
+}
+
+void update_region(Trace& trace, AtomicOp op, std::string_view name, const Region& destination, const Region& source,
+                   const AtomicOptions& options, const Location& where) {
+  trace.expect_level({Level::block}, fmt::format("{} on regions", name), where);
+  const ir::View from = source_view(trace, source, where);
+  const ir::View to = destination_view(trace, destination, where);
+  const MemoryOrder order = options.order.value_or(MemoryOrder::relaxed);
+  expect_atomic(op, to, order, where);
+  check_same_shape(trace, name, from, to, where);
+  trace.emit(where, ir::AtomicRegion{op, from, to, order});
+}
+
+/// The source, values and indices of a sort.
+std::array<ir::View, 3> sort_views(Trace& trace, std::string_view name, const Region& source, const Region& values,
+                                   const Region& indices, const Location& where) {
+  trace.expect_level({Level::host}, name, where);
+  std::array views = {source_view(trace, source, where), destination_view(trace, values, where),
+                      destination_view(trace, indices, where)};
+  if (const DType dtype = views[2]->dtype; dtype != i32 && dtype != i64)
+    fail(where, "{} writes indices to {}, which is {}; make it i32 or i64", name, describe(views[2]), name_of(dtype));
+  check_same_shape(trace, name, views[1], views[2], where);
+  return views;
+}
+
+}  // namespace
+}  // namespace dsl
+
+using dsl::Level;
+
+void Builder::copy(const RegionOrStart& source, const RegionOrStart& destination, const CopyOptions& options,
+                   Location where) {
+  dsl::Trace& trace = *trace_;
+  trace.expect_level({Level::block, Level::host}, "T.copy", where);
+  const RegionOrStart& sized = source.start ? destination : source;
+  const auto shape = sized.start ? std::vector<ir::Expr>() : trace.region(sized.region, where).view->shape;
+  const ir::View from = dsl::source_view(trace, dsl::region_from(trace, source, shape, where), where);
+  const ir::View to = dsl::destination_view(trace, dsl::region_from(trace, destination, shape, where), where);
+  dsl::check_same_shape(trace, "T.copy", from, to, where);
+  trace.emit(where, ir::Copy{from, to, ir::cast(trace.fixed(options.fill, where), to->dtype)});
+}
+
+void Builder::fill(const Region& destination, const Operand& value) {
+  trace_->expect_level({Level::block, Level::host}, "T.fill or T.clear", value.where);
+  const ir::View to = dsl::destination_view(*trace_, destination, value.where);
+  trace_->emit(value.where, ir::Fill{to, ir::cast(trace_->fixed(value.value, value.where), to->dtype)});
+}
+
+void Builder::clear(const Region& destination, Location where) { fill(destination, Operand(0, where)); }
+
+#define TILEPP_DEFINE(function, op)                                                                     \
+  Expr Builder::function(const Element& target, const Operand& value, const AtomicOptions& options) {   \
+    return dsl::update_element(*trace_, ir::AtomicOp::op, target, {value.value}, options, value.where); \
+  }                                                                                                     \
+  void Builder::function(const Region& destination, const Region& source, const AtomicOptions& options, \
+                         Location where) {                                                              \
+    dsl::update_region(*trace_, ir::AtomicOp::op, "T." #function, destination, source, options, where); \
+  }
+TILEPP_ATOMICS(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+
+Expr Builder::atomic_cas(const Element& target, const Operand& expected, const Operand& desired,
+                         const AtomicOptions& options) {
+  return dsl::update_element(*trace_, ir::AtomicOp::cas, target, {desired.value, expected.value}, options,
+                             expected.where);
+}
+
+Expr Builder::atomic_load(const Element& source, const AtomicOptions& options, Location where) {
+  return dsl::update_element(*trace_, ir::AtomicOp::load, source, {}, options, where);
+}
+
+void Builder::atomic_store(const Element& target, const Operand& value, const AtomicOptions& options) {
+  trace_->emit(value.where, dsl::make_atomic(*trace_, ir::AtomicOp::store, target, {value.value},
+                                             options.order.value_or(MemoryOrder::release), value.where));
+}
+
+void Builder::sort(const Region& source, const Region& values, const Region& indices, const SortOptions& options,
+                   Location where) {
+  const auto [from, sorted, order] = dsl::sort_views(*trace_, "T.sort", source, values, indices, where);
+  const int axis = dsl::axis_of(from, options.dim, where);
+  dsl::check_same_shape(*trace_, "T.sort", from, sorted, where);
+  dsl::check_index_range(*trace_, "T.sort", from, axis, order, where);
+  trace_->emit(where, ir::Sort{from, sorted, order, axis, options.descending});
+}
+
+void Builder::topk(const Region& source, const Region& values, const Region& indices, Location where) {
+  const auto [from, best, order] = dsl::sort_views(*trace_, "T.topk", source, values, indices, where);
+  const int axis = dsl::axis_of(from, -1, where);
+  std::vector<ir::Expr> expected = from->shape;
+  if (best->rank() == from->rank()) expected.back() = best->shape.back();
+  dsl::Message message;
+  message << "T.topk takes " << dsl::describe(from) << " with shape " << from->shape << ", but " << dsl::describe(best)
+          << " has shape " << best->shape << "; they may differ only in the last extent, k, which must not be larger";
+  trace_->check(both(dsl::shapes_equal(expected, best->shape), expected.back() <= from->shape.back()), message, where);
+  dsl::check_index_range(*trace_, "T.topk", from, axis, order, where);
+  trace_->emit(where, ir::TopK{from, best, order});
+}
+
+}  // namespace tilepp
