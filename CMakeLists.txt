@@ -14,6 +14,7 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(ir)
 add_subdirectory(dsl)
+add_subdirectory(sim)
 add_subdirectory(runtime)
 
 if(TILEPP_BUILD_TESTS)

@@ -40,7 +40,7 @@ struct Options {
   bool blocks_in_order = false;  // start blocks by rising index, as GPUs happen to and CUB's look-back assumes
   uint64_t memory_bytes = uint64_t{80} << 30;  // capacity; only the pages that are touched take host memory
   bool checks = true;                          // races and uninitialized reads; bounds and alignment are always checked
-  uint64_t step_limit = 100'000'000;           // warp instructions in one block
+  uint64_t step_limit = 100'000'000;           // warp instructions that may pass while no block ends
   std::function<void(const Progress&)> progress;  // called as each block ends
   std::function<void(std::string_view)> print;    // receives device printf; unset means stdout
 };

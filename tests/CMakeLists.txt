@@ -1,2 +1,3 @@
 # One folder a component.
 add_subdirectory(ir)
+add_subdirectory(sim)

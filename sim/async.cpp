@@ -1,0 +1,30 @@
+#include "sim/async.h"
+
+#include <utility>
+
+namespace tilepp::sim {
+
+void AsyncOperation::complete(uint32_t thread) const {
+  if (const Completion completion = std::exchange(*completion_, nullptr)) completion(thread);
+}
+
+void AsyncGroups::wait(uint64_t allowed, uint32_t thread) {
+  for (; groups_.size() - 1 > allowed; groups_.pop_front()) {
+    for (const AsyncOperation& operation : groups_.front()) operation.complete(thread);
+  }
+}
+
+std::vector<AsyncOperation> AsyncGroups::in_flight() const {
+  std::vector<AsyncOperation> operations;
+  for (const auto& group : groups_) operations.insert(operations.end(), group.begin(), group.end());
+  return operations;
+}
+
+void Mbarrier::advance() {
+  if (pending != 0 || pending_bytes != 0) return;
+  ++phase;
+  pending = expected;
+  published = gathered;
+}
+
+}  // namespace tilepp::sim

@@ -1,0 +1,58 @@
+// Asynchronous operations stay in flight until a wait forces them to complete. While they are, the memory that they
+// write is closed to all threads, so any use before the wait is a fault whatever the schedule.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "sim/ordering.h"
+
+namespace tilepp::sim {
+
+// Copies share one operation, which a group and an mbarrier may both track.
+class AsyncOperation {
+ public:
+  // Receives the thread that the operation's effects are credited to.
+  using Completion = std::function<void(uint32_t thread)>;
+
+  explicit AsyncOperation(Completion completion) : completion_(std::make_shared<Completion>(std::move(completion))) {}
+  // Does nothing the second time.
+  void complete(uint32_t thread) const;
+
+ private:
+  std::shared_ptr<Completion> completion_;
+};
+
+enum class AsyncKind { copy, bulk };
+
+// One thread's operations of one kind, in the groups that commit_group makes and wait_group waits for.
+class AsyncGroups {
+ public:
+  void add(AsyncOperation operation) { groups_.back().push_back(std::move(operation)); }
+  void commit() { groups_.emplace_back(); }
+  // Completes all but the latest `allowed` committed groups.
+  void wait(uint64_t allowed, uint32_t thread);
+  std::vector<AsyncOperation> in_flight() const;
+
+ private:
+  std::deque<std::vector<AsyncOperation>> groups_{1};  // the last is not committed yet
+};
+
+struct Mbarrier {
+  bool is_valid = false;
+  int64_t expected = 0;  // arrivals in each phase
+  int64_t pending = 0;
+  int64_t pending_bytes = 0;
+  uint64_t phase = 0;
+  View gathered = 0;   // what the arrivals so far have released
+  View published = 0;  // the same, for finished phases
+  std::deque<AsyncOperation> in_flight;
+
+  // Starts the next phase if nothing is pending.
+  void advance();
+};
+
+}  // namespace tilepp::sim

@@ -1,0 +1,153 @@
+// atom, red and fences.
+#include <utility>
+
+#include "sim/instructions/float_format.h"
+#include "sim/instructions/table.h"
+#include "sim/instructions/vector_access.h"
+#include "sim/launch.h"
+#include "sim/traffic.h"
+
+namespace tilepp::sim {
+namespace {
+
+using u64 = uint64_t;
+
+class Atomic {
+ public:
+  Atomic(Decoder& decoder, bool returns_old)
+      : access_(decoder),
+        operation_(static_cast<Operation>(
+            decoder.require_one({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}))) {
+    Semantics& semantics = decoder.semantics();
+    semantics.strong = true;
+    semantics.compare_and_swap = operation_ == kCas;
+    decoder.instruction().tally = &Counters::atomics;
+    decoder.ignore({"noftz"});
+    if (access_.type.is_floating()) format_.emplace(access_.type);
+    // Single-precision additions flush subnormals in global memory, but not in shared memory.
+    if (access_.type.is_floating())
+      global_format_.emplace(access_.type, FloatFormat::Options{.flushes = access_.type.kind == Type::f32});
+    if (returns_old) destinations_ = decoder.destinations(access_.type, access_.length);
+    address_ = decoder.address();
+    if (operation_ == kCas) expected_ = decoder.sources(access_.type, access_.length);
+    operands_ = decoder.sources(access_.type, access_.length);
+  }
+
+  void operator()(Warp& warp, Mask mask) const {
+    Traffic traffic(Traffic::atomic, access_.bytes);
+    const u64 first_address = Accessor(warp, std::countr_zero(mask)).evaluate(address_);
+    bool changed = false;
+    for (const int lane : LanesOf(mask)) {
+      const Accessor accessor(warp, lane);
+      const Place place = accessor.locate(access_.space, address_, access_.bytes);
+      changed |= update(warp, lane, place);
+      traffic.add(lane, place);
+    }
+    traffic.count(warp.counters());
+    if (changed) {
+      ++warp.launch.changes;
+    } else if (!destinations_.empty() && warp.kernel.is_read[destinations_[0].slot]) {
+      warp.note_poll(first_address);
+    }
+  }
+
+ private:
+  enum Operation { kAdd, kMin, kMax, kAnd, kOr, kXor, kInc, kDec, kExch, kCas };
+  using Bytes = std::array<std::byte, VectorAccess::kMaxBytes>;
+
+  // Returns whether the memory changed.
+  bool update(Warp& warp, int lane, const Place& place) const {
+    const Accessor accessor(warp, lane);
+    accessor.check_update(place);
+    if (!destinations_.empty()) accessor.observe(place);
+    Bytes old;
+    Bytes expected;
+    std::memcpy(old.data(), place.data, place.bytes);
+    access_.pack(warp, lane, expected_, expected.data());
+    if (operation_ != kCas || std::memcmp(old.data(), expected.data(), place.bytes) == 0) {
+      accessor.publish(place, true);
+      for (size_t slot = 0; slot < operands_.size(); ++slot) {
+        const u64 current = access_.get(old.data(), slot);
+        const u64 operand = warp.read(operands_[slot])[lane];
+        access_.put(
+            place.data, slot,
+            format_ && operation_ <= kMax ? combine_floats(current, operand, place.space) : combine(current, operand));
+      }
+    }
+    for (size_t slot = 0; slot < destinations_.size(); ++slot)
+      warp.lanes(destinations_[slot])[lane] = access_.get(old.data(), slot);
+    return std::memcmp(old.data(), place.data, place.bytes) != 0;
+  }
+
+  u64 combine(u64 old, u64 operand) const {
+    const Extend extend(access_.type);
+    const bool is_below = extend.rank(old) < extend.rank(operand);
+    switch (operation_) {
+      case kAdd: return old + operand;
+      case kMin: return is_below ? old : operand;
+      case kMax: return is_below ? operand : old;
+      case kAnd: return old & operand;
+      case kOr: return old | operand;
+      case kXor: return old ^ operand;
+      case kInc: return is_below ? old + 1 : 0;
+      case kDec: return old == 0 || extend.rank(old) > extend.rank(operand) ? operand : old - 1;
+      default: return operand;
+    }
+  }
+
+  u64 combine_floats(u64 old, u64 operand, Space space) const {
+    const FloatFormat& format = space == Space::global ? *global_format_ : *format_;
+    u64 result = 0;
+    for (int shift = 0; shift < access_.type.bits * access_.type.count; shift += access_.type.bits) {
+      const double a = format.decode(old >> shift);
+      const double b = format.decode(operand >> shift);
+      result |= format.encode(operation_ == kAdd ? a + b : extremum(a, b, operation_ == kMax, false)) << shift;
+    }
+    return result;
+  }
+
+  VectorAccess access_;
+  Operation operation_;
+  std::optional<FloatFormat> format_;
+  std::optional<FloatFormat> global_format_;
+  std::vector<Register> destinations_;
+  Address address_;
+  std::vector<Register> expected_;
+  std::vector<Register> operands_;
+};
+
+// A fence acquires what earlier relaxed loads saw, and is the release that later relaxed stores publish.
+Action decode_fence(Decoder& decoder) {
+  decoder.ignore({"gl", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
+  Semantics semantics = decoder.semantics();
+  if (!semantics.strong) semantics.acquires = semantics.releases = true;
+  return [=](Warp& warp, Mask mask) {
+    for (const int lane : LanesOf(mask)) {
+      Knowledge& knowledge = warp.knowledge[lane];
+      if (semantics.acquires) warp.acquire(lane, std::exchange(knowledge.observed, 0));
+      if (!semantics.releases) continue;
+      knowledge.fenced_for_block = warp.release(lane);
+      if (!semantics.block_scope) knowledge.fenced_for_device = knowledge.fenced_for_block;
+    }
+  };
+}
+
+// All proxies see the same memory here, and an mbarrier is ready as soon as it is initialized.
+Action decode_proxy_fence(Decoder& decoder) {
+  decoder.ignore({"async", "alias", "release", "cluster"});
+  decoder.space();
+  return [](Warp&, Mask) {};
+}
+
+}  // namespace
+
+void add_atomics(InstructionTable& table) {
+  table.add("atom", [](Decoder& decoder) -> Action { return Atomic(decoder, true); });
+  table.add("red", [](Decoder& decoder) -> Action { return Atomic(decoder, false); });
+  table.add("fence", decode_fence);
+  table.add("membar", decode_fence);
+  table.add("fence.proxy", decode_proxy_fence);
+  table.add("fence.mbarrier_init", decode_proxy_fence);
+}
+
+}  // namespace tilepp::sim

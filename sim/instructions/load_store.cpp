@@ -1,0 +1,118 @@
+// ld and st.
+#include <algorithm>
+
+#include "sim/instructions/table.h"
+#include "sim/instructions/vector_access.h"
+#include "sim/launch.h"
+#include "sim/traffic.h"
+
+namespace tilepp::sim {
+namespace {
+
+class Load {
+ public:
+  explicit Load(Decoder& decoder)
+      : access_(decoder),
+        is_strong_(decoder.semantics().strong),
+        destinations_(decoder.destinations(access_.type, access_.length)),
+        address_(decoder.address()),
+        extend_(access_.type.is_signed() ? access_.type : kU64) {}
+
+  void operator()(Warp& warp, Mask mask) const {
+    if (access_.space == Space::parameter && address_.base.is_constant &&
+        space_of(warp.read(address_.base)[0]) == Space::parameter) {
+      return broadcast(warp, mask);
+    }
+    const uint32_t used = used_slots(warp.kernel);
+    Traffic traffic(is_strong_ ? Traffic::poll : Traffic::load, access_.bytes);
+    const uint64_t first_address = Accessor(warp, std::countr_zero(mask)).evaluate(address_);
+    for (const int lane : LanesOf(mask)) traffic.add(lane, load(warp, lane, used));
+    if (access_.space != Space::parameter) traffic.count(warp.counters());
+    if (is_strong_) {
+      warp.note_poll(first_address);
+    } else if (traffic.lanes_in(Space::global) != 0) {
+      warp.note_work();
+    }
+  }
+
+ private:
+  void broadcast(Warp& warp, Mask mask) const {
+    const Place place = Accessor(warp, std::countr_zero(mask)).locate(access_.space, address_, access_.bytes);
+    for (size_t slot = 0; slot < destinations_.size(); ++slot) {
+      warp.fill(destinations_[slot], extend_(access_.get(place.data, slot)), mask);
+    }
+  }
+
+  // The optimizer widens aligned loads over elements that the program never asked for. Those are not checked.
+  uint32_t used_slots(const Kernel& kernel) const {
+    uint32_t used = 0;
+    for (size_t slot = 0; slot < destinations_.size(); ++slot)
+      used |= kernel.is_read[destinations_[slot].slot] ? 1U << slot : 0;
+    return used != 0 ? used : (1U << destinations_.size()) - 1;
+  }
+
+  // Returns the place of the first element used.
+  Place load(Warp& warp, int lane, uint32_t used) const {
+    const Accessor accessor(warp, lane);
+    const int first = std::countr_zero(used);
+    const uint32_t span = std::bit_width(used) - first;
+    const uint32_t size = access_.slot_bytes;
+    const Place place =
+        accessor.locate(access_.space, accessor.evaluate(address_), span * size, access_.bytes, first * size);
+    if (std::has_single_bit((used >> first) + 1)) {
+      accessor.check_read(place);
+    } else {
+      for (const int slot : LanesOf(used)) accessor.check_read(place.part((slot - first) * size, size));
+    }
+    if (is_strong_) accessor.observe(place);
+    for (const int slot : LanesOf(used))
+      warp.lanes(destinations_[slot])[lane] = extend_(access_.get(place.data, slot - first));
+    return place;
+  }
+
+  VectorAccess access_;
+  bool is_strong_;
+  std::vector<Register> destinations_;
+  Address address_;
+  Extend extend_;
+};
+
+Action decode_store(Decoder& decoder) {
+  const VectorAccess access(decoder);
+  const bool is_strong = decoder.semantics().strong;
+  const Address address = decoder.address();
+  const std::vector<Register> sources = decoder.sources(access.type, access.length);
+  return [=](Warp& warp, Mask mask) {
+    Traffic traffic(Traffic::store, access.bytes);
+    for (const int lane : LanesOf(mask)) {
+      const Accessor accessor(warp, lane);
+      const Place place = accessor.locate(access.space, address, access.bytes);
+      std::array<std::byte, VectorAccess::kMaxBytes> value;
+      access.pack(warp, lane, sources, value.data());
+      accessor.check_write(place, value.data());
+      if (is_strong) accessor.publish(place, false);
+      for (size_t slot = 0; slot < sources.size(); ++slot) access.put(place.data, slot, warp.read(sources[slot])[lane]);
+      traffic.add(lane, place);
+    }
+    if (access.space != Space::parameter) traffic.count(warp.counters());
+    if (traffic.lanes_in(Space::local) != mask) ++warp.launch.changes;
+  };
+}
+
+}  // namespace
+
+void add_loads_and_stores(InstructionTable& table) {
+  table.add("ld", [](Decoder& decoder) -> Action { return Load(decoder); });
+  table.add("ldu", [](Decoder& decoder) -> Action { return Load(decoder); });
+  table.add("st", decode_store);
+  // A prefetch cannot fault, and there is no cache to fill.
+  table.add("prefetch", [](Decoder& decoder) -> Action {
+    decoder.space();
+    decoder.ignore({"L1", "L2"});
+    decoder.ignore_cache_hints();
+    decoder.address();
+    return [](Warp&, Mask) {};
+  });
+}
+
+}  // namespace tilepp::sim

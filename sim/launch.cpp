@@ -1,0 +1,132 @@
+#include "sim/launch.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace tilepp::sim {
+namespace {
+
+constexpr uint64_t kMaxQuantum = 128;      // instructions that a warp runs in a row
+constexpr uint64_t kHopelessPolls = 4096;  // by every warp that can run, while nothing changes
+
+// SplitMix64's finalizer.
+uint64_t mix(uint64_t x) {
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+std::string describe_index(uint64_t index, const Dim3& extents) {
+  if (extents[1] == 1 && extents[2] == 1) return std::to_string(index);
+  const Dim3 at = coordinates(index, extents);
+  return fmt::format("({}, {}, {})", at[0], at[1], at[2]);
+}
+
+}  // namespace
+
+Launch::Launch(const Kernel& launched, const LaunchShape& launch_shape, std::vector<std::byte> arguments,
+               GlobalMemory& device_memory, const Options& device_options, uint64_t seed)
+    : kernel(launched),
+      shape(launch_shape),
+      parameters(std::move(arguments)),
+      memory(device_memory),
+      options(device_options),
+      shadow(kernel, ordering),
+      line_counters(kernel.lines.size()),
+      report{.kernel = kernel.name,
+             .grid = shape.grid,
+             .threads = static_cast<int>(shape.threads()),
+             .registers = kernel.resources.registers,
+             .shared_bytes = static_cast<int>(kernel.static_shared_bytes + shape.dynamic_shared_bytes),
+             .spill_bytes = kernel.resources.spill_bytes,
+             .instructions_by_warp = std::vector<uint64_t>(shape.warps()),
+             .shuffles_by_warp = std::vector<uint64_t>(shape.warps())},
+      random_state_(mix(seed)),
+      order_key_(random()) {}
+
+uint64_t Launch::random() { return mix(random_state_ += 0x9e3779b97f4a7c15); }
+
+// A permutation that needs no table: a Feistel network on the next power of four, repeated until it lands in range.
+uint64_t Launch::nth_block(uint64_t n) const {
+  if (options.blocks_in_order) return n;
+  const int half = (std::bit_width(shape.blocks()) + 1) / 2;
+  const uint64_t mask = (uint64_t{1} << half) - 1;
+  do {
+    for (uint64_t round = 0; round < 4; ++round) {
+      n = (n & mask) << half | (((n >> half) ^ mix(mix(order_key_ + round) + (n & mask))) & mask);
+    }
+  } while (n >= shape.blocks());
+  return n;
+}
+
+LaunchReport Launch::run(uint64_t resident_blocks) {
+  while (started_ < std::min(resident_blocks, shape.blocks())) blocks_.emplace_back(*this).start(nth_block(started_++));
+  while (!ready_.empty()) run_one_warp();
+  complete_report();
+  return std::move(report);
+}
+
+void Launch::schedule(Warp& warp) {
+  if (warp.is_scheduled) return;
+  warp.is_scheduled = true;
+  ready_.push_back(&warp);
+}
+
+void Launch::run_one_warp() {
+  const uint64_t choice = random();
+  const size_t slot = (choice >> 32) % ready_.size();
+  Warp& warp = *ready_[slot];
+  warp.run(1 + choice % kMaxQuantum);
+  check_for_hang(warp);
+  if (warp.is_runnable()) return;
+  warp.is_scheduled = false;
+  ready_[slot] = ready_.back();
+  ready_.pop_back();
+  if (warp.block.has_ended()) return finish_block(warp.block);
+  if (std::ranges::none_of(warp.block.warps, &Warp::is_runnable)) warp.block.fail_stuck();
+}
+
+void Launch::finish_block(Block& block) {
+  ++finished_;
+  steps_at_last_finish_ = steps;
+  if (options.progress) options.progress({kernel.name, finished_, shape.blocks()});
+  if (started_ < shape.blocks()) block.start(nth_block(started_++));
+}
+
+void Launch::check_for_hang(const Warp& warp) const {
+  const auto is_hopeless = [](const Warp* each) { return each->idle_polls() >= kHopelessPolls; };
+  const bool is_deadlock = is_hopeless(&warp) && std::ranges::all_of(ready_, is_hopeless);
+  if (!is_deadlock && (steps - steps_at_last_finish_ <= options.step_limit || !warp.is_runnable())) return;
+  const std::string thread = warp.describe(std::countr_zero(warp.alive() & ~warp.blocked()));
+  const SourceLine& line = kernel.line_of(warp.position());
+  if (!is_deadlock) {
+    throw FaultError({FaultKind::step_limit, line.file, line.line,
+                      fmt::format("step limit: no block of {} has ended in {} warp instructions, and the warp of {} is "
+                                  "still here; if the loop does end, raise the simulator's step limit",
+                                  kernel.name, options.step_limit, thread)});
+  }
+  std::string message =
+      fmt::format("deadlock: the warp of {} spins here, and every other thread that runs is waiting too", thread);
+  if (started_ < shape.blocks()) {
+    message += fmt::format("; {} of {} blocks cannot start until one ends, and blocks may start in any order",
+                           shape.blocks() - started_, shape.blocks());
+  }
+  throw FaultError({FaultKind::deadlock, line.file, line.line, message});
+}
+
+std::string Launch::describe_thread(uint64_t block, uint32_t thread) const {
+  const std::string who =
+      thread == kAsyncThread ? "an asynchronous copy" : "thread " + describe_index(thread, shape.block);
+  return fmt::format("{} of block {}", who, describe_index(block, shape.grid));
+}
+
+void Launch::complete_report() {
+  for (size_t line = 0; line < line_counters.size(); ++line) {
+    if (line_counters[line].warp_instructions == 0) continue;
+    report.counters += line_counters[line];
+    report.lines.push_back({kernel.lines[line].file, kernel.lines[line].line, line_counters[line]});
+  }
+  std::ranges::sort(report.lines, {}, [](const LineCounters& entry) { return std::tie(entry.file, entry.line); });
+}
+
+}  // namespace tilepp::sim

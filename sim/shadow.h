@@ -1,0 +1,69 @@
+// Remembers who last touched each byte of one memory, to find races.
+//
+// A cell holds the last write and two of the reads since, chosen to be as far apart as possible. So a reported race
+// is always real, and one is missed only if the writer is ordered after both of those readers but not after a third.
+// A page's cells are 16 bytes wide until a narrower access splits them, and each of its three planes exists only
+// once it is needed.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "sim/ordering.h"
+
+namespace tilepp::sim {
+
+struct Conflict {
+  Stamp earlier;
+  bool was_write = false;
+  uint64_t address = 0;
+};
+
+class Shadow {
+ public:
+  struct Access {
+    uint64_t address;
+    uint64_t bytes;
+    Stamp stamp;
+    Observer observer;
+  };
+
+  Shadow(const Kernel& kernel, Ordering& ordering) : kernel_(kernel), ordering_(ordering) {}
+
+  std::optional<Conflict> read(const Access& access);
+  // A store passes the bytes before and after it, since equal stores do not race. An atomic passes nulls.
+  std::optional<Conflict> write(const Access& access, const std::byte* before, const std::byte* after);
+  // Records a write that was checked when it was issued.
+  void overwrite(uint64_t address, uint64_t bytes, Stamp stamp);
+  void clear();
+
+ private:
+  static constexpr uint64_t kPageBytes = 4096;
+
+  struct Page {
+    int cell_bits = 4;
+    std::vector<Stamp> writes;
+    std::array<std::vector<Stamp>, 2> reads;
+
+    Stamp& at(std::vector<Stamp>& plane, size_t cell) const;
+    void split(int bits);
+    void record_write(size_t cell, Stamp stamp);
+  };
+
+  Page& find_page(uint64_t number);
+  template <class Visit>
+  std::optional<Conflict> for_each_cell(uint64_t address, uint64_t bytes, Visit visit);
+  bool races(Stamp earlier, bool was_write, const Access& access, bool is_write);
+  void record_read(Page& page, size_t cell, Stamp stamp, const Observer& observer);
+  int distance(Stamp a, Stamp b) const;
+
+  const Kernel& kernel_;
+  Ordering& ordering_;
+  std::unordered_map<uint64_t, Page> pages_;
+  std::array<std::pair<uint64_t, Page*>, 64> recent_pages_{};
+};
+
+}  // namespace tilepp::sim

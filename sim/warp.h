@@ -1,0 +1,124 @@
+// A warp's registers and its lanes' places in the code.
+//
+// Each lane has its own position, as on Volta and later. The lanes that share the lowest-ranked position run together
+// (see reconvergence.h). The others are runnable, parked at a warp collective until its members arrive, or blocked at
+// a block barrier. Lanes that keep polling step aside for their siblings.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sim/async.h"
+#include "sim/kernel.h"
+#include "sim/ordering.h"
+
+namespace tilepp::sim {
+
+class Block;
+class Launch;
+
+// What a thread has learned through the memory model, beyond its barriers.
+struct Knowledge {
+  View view = 0;
+  View observed = 0;  // through relaxed loads; a fence adds it to the view
+  // What the thread's last fence of each scope released; a later relaxed store publishes it.
+  View fenced_for_block = 0;
+  View fenced_for_device = 0;
+};
+
+class Warp {
+ public:
+  Warp(Block& owner, int warp_index);
+
+  // Readies the warp for its block's next index.
+  void start();
+  // Runs up to `steps` instructions, and fewer if the warp polls, blocks or ends.
+  void run(uint64_t steps);
+  bool is_runnable() const { return (alive_ & ~blocked_ & ~parked_) != 0; }
+
+  const Lanes& read(Register source) const {
+    return source.is_constant ? constants_[source.slot] : registers_[source.slot];
+  }
+  Lanes& lanes(Register destination) { return registers_[destination.slot]; }
+  void write(Register destination, const Lanes& values, Mask mask);
+  void fill(Register destination, uint64_t value, Mask mask);
+  Mask test(Predicate predicate) const;
+  std::byte* frame(int lane) { return frames_.data() + size_t{kernel.frame_bytes} * lane; }
+
+  uint32_t position() const { return position_; }  // of the instruction that is running or ran last
+  const Instruction& instruction() const { return kernel.code[position_]; }
+  Counters& counters() const;
+  uint32_t thread(int lane) const { return index * kLanes + lane; }
+  std::string describe(int lane) const;
+
+  Mask alive() const { return alive_; }
+  void jump(Mask mask, uint32_t target);
+  void exit(Mask mask);
+  // Brings `mask` to a collective of the lanes in `members`, and parks it until they have all come. Returns the lanes
+  // that may now execute it, with any that were parked here. Those at a warp barrier meet at any other, too.
+  Mask gather(Mask mask, Register members, bool is_barrier = false);
+  Mask awaited_by(int lane) const { return awaited_[lane]; }
+  void block_lanes(Mask mask);
+  Mask blocked() const { return blocked_; }
+  void unblock();
+
+  // Tells the scheduler that the warp has read `address` to see whether another thread has changed it.
+  void note_poll(uint64_t address);
+  void yield() { yields_ = true; }
+  void note_work() { idle_polls_ = 0; }
+  // How often the warp has repeated a poll since anything in the launch changed.
+  uint64_t idle_polls() const;
+
+  // The memory model. All of these do nothing when checks are off.
+  Observer observer(int lane) const;
+  View release(int lane);
+  void acquire(int lane, View view);
+  // Orders the accesses of the lanes in `mask` among themselves.
+  void synchronize(Mask mask);
+  // All that the lanes in `mask` know and have done.
+  View release_all(Mask mask);
+  View join_views(Mask mask);
+
+  Launch& launch;
+  Block& block;
+  const Kernel& kernel;
+  const int index;
+  std::array<Knowledge, kLanes> knowledge;
+  Mask wrote_since_barrier = 0;
+  bool is_scheduled = false;
+  std::map<std::pair<AsyncKind, int>, AsyncGroups> async_groups;  // by lane
+
+ private:
+  void suspend(Mask mask, uint32_t target);
+  bool regroup();
+  [[noreturn]] void fail_parked();
+
+  std::vector<Lanes> registers_;
+  const Lanes* constants_;
+  std::vector<std::byte> frames_;
+
+  uint32_t position_ = 0;
+  uint32_t next_ = 0;                         // where the active lanes go
+  uint32_t rival_rank_ = 0;                   // the active lanes run on while they rank below this
+  std::array<uint32_t, kLanes> positions_{};  // of the other lanes
+  std::array<Mask, kLanes> awaited_{};        // by each parked lane
+  Mask alive_ = 0;
+  Mask active_ = 0;
+  Mask parked_ = 0;
+  Mask parked_at_barrier_ = 0;
+  Mask blocked_ = 0;
+  Mask deferred_ = 0;
+  bool yields_ = false;
+
+  std::array<uint64_t, 16> recent_polls_{};
+  uint64_t polls_ = 0;
+  uint64_t idle_polls_ = 0;
+  uint64_t idle_since_ = 0;  // a value of Launch::changes
+
+  uint32_t floor_ = 0;
+};
+
+}  // namespace tilepp::sim

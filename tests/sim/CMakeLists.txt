@@ -1,0 +1,3 @@
+tilepp_add_test(sim SOURCES harness.cpp cub_block_test.cpp USES tilepp_sim CUDA::nvrtc)
+list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
+target_compile_definitions(sim_test PRIVATE TILEPP_CUDA_INCLUDE="${cuda_include}")
