@@ -1,3 +1,4 @@
 # One folder a component.
 add_subdirectory(ir)
 add_subdirectory(sim)
+add_subdirectory(kernels)

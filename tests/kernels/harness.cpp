@@ -114,6 +114,9 @@ Datum number(Number value) { return {.number = value}; }
 
 bool on_gpu() { return chosen_device() == DeviceKind::gpu; }
 
+std::string to_string(Memory memory) { return std::array{"global", "shared", "fragment"}[static_cast<size_t>(memory)]; }
+Memory rotated(Memory memory, size_t count) { return all_memories[(static_cast<size_t>(memory) + count) % 3]; }
+
 struct Runner::Backend {
   std::string name;
   DeviceOptions options;
@@ -157,10 +160,9 @@ void Runner::run(Backend& backend, const std::vector<Datum>& arguments) {
   backend.device->synchronize();
   const auto parameters = parameters_of(program_);
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!tensors[i]) continue;
     const Datum& datum = arguments[i];
-    const std::string name = fmt::format("argument {}, `{}`", i, parameters[i].name);
     if (!datum.after) continue;
+    const std::string name = fmt::format("argument {}, `{}`", i, parameters[i].name);
     compare(read(tensors[i]->tensor), *datum.after, datum.tolerance, name);
     EXPECT_TRUE(tensors[i]->surroundings_are_intact()) << "memory around " << name << " changed";
   }
@@ -232,17 +234,49 @@ Expr TestProgram::unknown(Number value, DType dtype) {
   return scalar("unknown", dtype);
 }
 
+Region TestProgram::allocate_like(const Region& tensor, Memory memory) {
+  if (memory == Memory::global) return tensor;
+  return memory == Memory::shared ? alloc_shared(tensor.extents(), tensor.dtype(), "tile")
+                                  : alloc_fragment(tensor.extents(), tensor.dtype(), "held");
+}
+
+Region TestProgram::staged(const Region& tensor, Memory memory) {
+  const Region tile = allocate_like(tensor, memory);
+  if (memory != Memory::global) copy(tensor, tile);
+  return tile;
+}
+
+void TestProgram::produce(const Region& tensor, Memory memory, Callback<void(const Region&)> write) {
+  const Region tile = allocate_like(tensor, memory);
+  write(tile);
+  if (memory != Memory::global) copy(tile, tensor);
+}
+
+void TestProgram::modify(const Region& tensor, Memory memory, Callback<void(const Region&)> change) {
+  produce(tensor, memory, [&](const Region& tile) {
+    if (memory != Memory::global) copy(tensor, tile);
+    change(tile);
+  });
+}
+
+Program TestProgram::finish_with_steps() {
+  if (!steps_.empty())
+    for (auto block : Kernel(1, steps_options_))
+      for (const auto& step : steps_) step();
+  return finish();
+}
+
 void TestProgram::check(const RunOptions& options, Location where) {
-  Runner(finish(), options).check(arguments_, where);
+  Runner(finish_with_steps(), options).check(arguments_, where);
 }
 
 void TestProgram::check_printed(std::vector<std::string> lines, Location where) {
-  Runner(finish()).check_printed(arguments_, std::move(lines), where);
+  Runner(finish_with_steps()).check_printed(arguments_, std::move(lines), where);
 }
 
 void TestProgram::check_error(int line, const std::vector<std::string>& words, const RunOptions& options,
                               Location where) {
-  Runner(finish(), options).check_error(arguments_, line, words, where);
+  Runner(finish_with_steps(), options).check_error(arguments_, line, words, where);
 }
 
 }  // namespace tilepp::test

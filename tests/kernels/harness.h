@@ -46,6 +46,21 @@ inline constexpr RunOptions thorough{.thorough = true};
 
 bool on_gpu();
 
+enum class Memory : uint8_t { global, shared, fragment };
+inline constexpr Memory all_memories[] = {Memory::global, Memory::shared, Memory::fragment};
+std::string to_string(Memory memory);
+/// The memory `count` places later in `all_memories`, around the end.
+Memory rotated(Memory memory, size_t count = 1);
+
+/// For INSTANTIATE_TEST_SUITE_P, over dtypes or over anything with a `name`.
+inline constexpr auto by_name = [](const auto& info) {
+  if constexpr (requires { info.param.name; }) {
+    return std::string(info.param.name);
+  } else {
+    return std::string(name_of(info.param));
+  }
+};
+
 /// A program, compiled once for each back end. Failures are GoogleTest's.
 class Runner {
  public:
@@ -75,7 +90,8 @@ class Runner {
 /// A Builder whose parameters come with their data, for programs that are called once. An empty `shape` is the array's.
 class TestProgram : public Builder {
  public:
-  TestProgram() : Builder("test") {}
+  /// `steps_options` are those of the kernel that holds the steps.
+  explicit TestProgram(const KernelOptions& steps_options = {}) : Builder("test"), steps_options_(steps_options) {}
 
   Region given(const Array& values, std::string_view name = "x", const Extents& shape = {});
   Region expecting(const Array& answer, std::string_view name = "y", Tolerance tolerance = {},
@@ -84,13 +100,27 @@ class TestProgram : public Builder {
   /// A scalar parameter: a number that the compiler cannot know.
   Expr unknown(Number value, DType dtype = i64);
 
+  /// Steps are traced last, in order, into one kernel of one block, so that many cases cost one compilation.
+  void add_step(std::function<void()> step) { steps_.push_back(std::move(step)); }
+
+  // These move a tensor of static shape through a tile in `memory`, unless that is global.
+
+  Region staged(const Region& tensor, Memory memory);
+  void produce(const Region& tensor, Memory memory, Callback<void(const Region&)> write);
+  void modify(const Region& tensor, Memory memory, Callback<void(const Region&)> change);
+
   void check(const RunOptions& options = {}, Location where = TILEPP_CALLER);
   void check_printed(std::vector<std::string> lines, Location where = TILEPP_CALLER);
   void check_error(int line, const std::vector<std::string>& words, const RunOptions& options = {},
                    Location where = TILEPP_CALLER);
 
  private:
+  Region allocate_like(const Region& tensor, Memory memory);
+  Program finish_with_steps();
+
+  KernelOptions steps_options_;
   std::vector<Datum> arguments_;
+  std::vector<std::function<void()>> steps_;
 };
 
 }  // namespace tilepp::test

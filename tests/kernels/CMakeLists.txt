@@ -1,0 +1,14 @@
+tilepp_add_test(kernels
+  SOURCES
+    array.cpp
+    atomics_test.cpp
+    block_test.cpp
+    copy_test.cpp
+    errors_test.cpp
+    escapes_test.cpp
+    harness.cpp
+    host_test.cpp
+    math_test.cpp
+    regions_test.cpp
+    scan_test.cpp
+  USES tilepp::tilepp)
