@@ -95,8 +95,11 @@ Variables bound_variables(const ir::Function& function) {
   }
   for (size_t before = -1; before != known.size();) {
     before = known.size();
-    for (const ir::Stmt& stmt : function.body)
+    for (const ir::Stmt& stmt : function.body) {
       if (const auto* require = stmt.as<ir::Require>()) learn_from_equalities(require->condition, known);
+      const auto* let = stmt.as<ir::Let>();
+      if (let && !let->variable->is_mutable && !first_unknown(let->value, known)) known.insert(let->variable);
+    }
   }
   return known;
 }

@@ -2,3 +2,4 @@
 add_subdirectory(ir)
 add_subdirectory(sim)
 add_subdirectory(kernels)
+add_subdirectory(dsl)

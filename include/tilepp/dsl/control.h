@@ -9,7 +9,7 @@
 
 namespace tilepp {
 
-/// A lambda that is called before the function that takes it returns.
+/// A lambda or function that is called before the function that takes it returns.
 template <class Signature>
 class Callback;
 
@@ -19,15 +19,15 @@ class Callback<Result(Arguments...)> {
   template <class Function>
     requires std::is_invocable_r_v<Result, const Function&, Arguments...>
   Callback(const Function& function)
-      : function_(&function), call_([](const void* erased, Arguments... arguments) -> Result {
-          return static_cast<Result>((*static_cast<const Function*>(erased))(arguments...));
+      : function_(reinterpret_cast<uintptr_t>(&function)), call_([](uintptr_t erased, Arguments... arguments) {
+          return static_cast<Result>((*reinterpret_cast<const Function*>(erased))(arguments...));
         }) {}
 
   Result operator()(Arguments... arguments) const { return call_(function_, arguments...); }
 
  private:
-  const void* function_;
-  Result (*call_)(const void*, Arguments...);
+  uintptr_t function_;  ///< Not a `void*`, which cannot hold the address of a plain function.
+  Result (*call_)(uintptr_t, Arguments...);
 };
 
 namespace dsl {
