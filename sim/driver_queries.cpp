@@ -20,6 +20,7 @@ constexpr ErrorText kErrorTexts[] = {
     TILEPP_ERROR_TEXT(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_INVALID_DEVICE, "there is no such device"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_INVALID_CONTEXT, "the context is missing or destroyed"),
+    TILEPP_ERROR_TEXT(CUDA_ERROR_NO_BINARY_FOR_GPU, "the program holds no code for this device"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_INVALID_PTX, "the PTX cannot be loaded"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_INVALID_HANDLE, "the handle is not one of this context"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_NOT_FOUND, "the module has no such symbol"),

@@ -1,3 +1,8 @@
 tilepp_add_test(sim SOURCES harness.cpp cub_block_test.cpp USES tilepp_sim CUDA::nvrtc)
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
 target_compile_definitions(sim_test PRIVATE TILEPP_CUDA_INCLUDE="${cuda_include}")
+
+if(TARGET tilepp_cudart)
+  target_sources(sim_test PRIVATE cudart_test.cpp)
+  tilepp_add_simulated_cuda(sim_test device_programs.cu ARCH compute_90)
+endif()
