@@ -99,15 +99,18 @@ class Accumulator {
     is_empty_ = combiner_.kind == Combiner::Kind::custom && combiner_.identity.empty();
   }
 
-  /// Skips a tuple that is wholly outside. In one that is partly outside, those parts are the identity's.
+  /// Starts from the values that `regions` hold, as they are.
+  void resume(const std::vector<Elements>& regions, size_t i) {
+    reset();
+    if (!fetch(regions, i)) return;
+    total_ = incoming_;
+    is_empty_ = false;
+  }
+
   void add(const std::vector<Elements>& regions, size_t i) {
-    if (std::ranges::none_of(regions, [&](const Elements& region) { return region.has(i); })) return;
-    for (size_t k = 0; k < regions.size(); ++k)
-      incoming_[k] = regions[k].has(i) ? convert(regions[k].read(i), identity_[k].dtype) : identity_[k];
-    if (is_empty_) {
-      total_ = incoming_;
-      is_empty_ = false;
-    } else if (combiner_.kind == Combiner::Kind::custom) {
+    if (is_empty_) return resume(regions, i);
+    if (!fetch(regions, i)) return;
+    if (combiner_.kind == Combiner::Kind::custom) {
       combine_custom();
     } else {
       total_[0] = combine_built_in(total_[0], incoming_[0]);
@@ -115,6 +118,13 @@ class Accumulator {
   }
 
  private:
+  /// False if any part of the tuple is outside, in which case it is skipped.
+  bool fetch(const std::vector<Elements>& regions, size_t i) {
+    if (!std::ranges::all_of(regions, [&](const Elements& region) { return region.has(i); })) return false;
+    for (size_t k = 0; k < regions.size(); ++k) incoming_[k] = convert(regions[k].read(i), identity_[k].dtype);
+    return true;
+  }
+
   Scalar built_in_identity(DType dtype) const {
     switch (combiner_.kind) {
       case Combiner::Kind::product: return Scalar::from_integer(1, dtype);
@@ -201,8 +211,9 @@ void sort_lines(Machine& machine, const Sort& node) {
   for (size_t line = 0; line < lines.count; ++line) {
     for (size_t position = 0; position < lines.length; ++position)
       entries[position] = {source.read(lines.at(line, position)), position};
-    std::stable_sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
-      return node.descending ? is_below(b.first, a.first) : is_below(a.first, b.first);
+    std::sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
+      if (is_below(a.first, b.first)) return !node.descending;
+      return is_below(b.first, a.first) ? node.descending : a.second < b.second;
     });
     for (size_t position = 0; position < kept.length; ++position)
       results.set(kept.at(line, position), {entries[position].first, Scalar::from_integer(entries[position].second)});
@@ -272,8 +283,7 @@ void execute(Machine& machine, const Reduce& node) {
       results.set(line, {Scalar::from_integer(argmax(sources[0], lines, line))});
       continue;
     }
-    accumulator.reset();
-    if (!node.clear) accumulator.add(destinations, line);
+    node.clear ? accumulator.reset() : accumulator.resume(destinations, line);
     for (size_t position = 0; position < lines.length; ++position) accumulator.add(sources, lines.at(line, position));
     results.set(line, accumulator.total());
   }

@@ -60,7 +60,10 @@ Extents coordinates_of(int64_t position, const Extents& shape) {
 }
 
 void advance(Extents& index, const Extents& shape) {
-  for (size_t axis = index.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+  for (size_t axis = index.size(); axis-- > 0;) {
+    if (++index[axis] < shape[axis]) break;
+    index[axis] = 0;
+  }
 }
 
 Storage::Storage(Buffer source, Extents extents, Extents pitches, void* tensor, bool is_defined)

@@ -84,7 +84,10 @@ void for_each_index(const Shape& shape, const std::function<void(const Index&)>&
   Index index(shape.size());
   for (index_t left = std::accumulate(shape.begin(), shape.end(), index_t{1}, std::multiplies()); left > 0; --left) {
     visit(index);
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 
