@@ -14,6 +14,8 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(ir)
 add_subdirectory(dsl)
+add_subdirectory(lower)
+add_subdirectory(codegen)
 add_subdirectory(sim)
 add_subdirectory(runtime)
 

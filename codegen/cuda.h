@@ -2,8 +2,7 @@
 
 // Prints per-thread IR as CUDA C++ that includes no header, for NVRTC and nvcc alike.
 
-#include <set>
-
+#include "codegen/helpers.h"
 #include "ir/lowered.h"
 
 namespace tilepp::codegen {
@@ -20,14 +19,15 @@ class CudaSource {
 
   /// Adds `kernel` as the `extern "C" __global__` function `symbol`.
   void add(const ir::DeviceKernel& kernel, const std::string& symbol);
-  /// Notes the helpers that the text needs. For host code: it works on every dtype but the narrow floats.
-  std::set<std::string>& helpers() { return helpers_; }
+  /// For host code that goes in the same file.
+  Helpers& helpers() { return helpers_; }
   /// The helpers in use, then the kernels.
   std::string str() const;
 
  private:
   SourceLines lines_;
-  std::set<std::string> helpers_;
+  Helpers helpers_;
+  int shared_symbols_ = 0;
   std::string kernels_;
 };
 

@@ -30,7 +30,7 @@ struct KernelSource {
 };
 
 /// The function's body holds only scalar code, Allocate (freed at the end of its block), Launch and CallKernel. A
-/// Launch runs only when its grid is not empty.
+/// Launch does nothing if an extent of its grid is below 1.
 struct HostProgram {
   Function function;
   std::vector<KernelSource> kernels;

@@ -21,7 +21,8 @@ enum class Signature : uint8_t {
 };
 
 // X(name, operands, signature, C++ operator or "").
-// - Integer results wrap. `div` and `mod` truncate; a shift's count is in [0, bits).
+// - Unsigned results wrap, and i32 and i64 must not overflow. `div` and `mod` truncate; a shift's count is in [0,
+// bits).
 // - Narrow floats compute in f32 and round back. `min` and `max` propagate NaN. `round` takes halves away from zero.
 // - `ceil_log2` is 0 at and below 1.
 // - `logical_and`, `logical_or` and `select` evaluate only the operands that decide the result.
@@ -109,6 +110,15 @@ inline constexpr OpInfo op_table[] = {
 };
 
 constexpr const OpInfo& info(Op op) { return op_table[static_cast<int>(op)]; }
+
+/// Whether some operands are evaluated only if the first one calls for them.
+constexpr bool is_lazy(Op op) { return op == Op::select || op == Op::logical_and || op == Op::logical_or; }
+
+/// Whether an integer operation is undefined for some second operands.
+constexpr bool may_be_undefined(Op op) {
+  return op == Op::div || op == Op::mod || op == Op::floordiv || op == Op::floormod || op == Op::ceildiv ||
+         op == Op::shl || op == Op::shr;
+}
 
 constexpr std::optional<Op> op_named(std::string_view name) {
   for (const OpInfo& entry : op_table)

@@ -15,19 +15,19 @@ namespace tilepp::ir {
 namespace {
 
 /// Who runs a statement. A mask of these says where a kind of statement may stand.
-enum Level : uint8_t { host = 1, block = 2, iteration = 4, thread = 8, combining = 16 };
+enum Runner : uint8_t { host = 1, block = 2, iteration = 4, thread = 8, combining = 16 };
 constexpr unsigned device = block | iteration | thread;
 
-const char* describe(Level level) {
+const char* describe(Runner runner) {
   constexpr const char* places[] = {"on the host", "at block level", "in a Parallel", "in a thread", "in a combiner"};
-  return places[std::countr_zero(unsigned{level})];
+  return places[std::countr_zero(unsigned{runner})];
 }
 
 template <class Node, class... Kinds>
 constexpr bool is_one_of = (std::is_same_v<Node, Kinds> || ...);
 
 template <class Node>
-constexpr unsigned allowed_levels(bool lowering) {
+constexpr unsigned allowed_runners(bool lowering) {
   if (is_one_of<Node, Kernel, Sort, TopK, CallKernel, Launch>) return host;
   if (is_one_of<Node, Copy, Fill, AtomicRegion, Scan, Reduce>) return host | block;
   if (is_one_of<Node, Parallel, Threads, Annotate>) return block;
@@ -38,10 +38,19 @@ constexpr unsigned allowed_levels(bool lowering) {
   return host | device | combining;
 }
 
+/// The last level at which a statement like this may stand.
+Level last_level_of(const Stmt& stmt) {
+  if (stmt.as<Copy>() || stmt.as<Fill>() || stmt.as<AtomicRegion>() || stmt.as<Scan>() || stmt.as<Reduce>() ||
+      stmt.as<Annotate>())
+    return Level::tile;
+  if (const auto* loop = stmt.as<Parallel>()) return loop->layout ? Level::scheduled : Level::tile;
+  return stmt.as<FragmentScan>() || stmt.as<FragmentReduce>() ? Level::scheduled : Level::per_thread;
+}
+
 class Verifier {
  public:
   /// With `lowering`, the statements that only passes make are allowed.
-  Verifier(Level level, bool lowering) : level_(level), lowering_(lowering) {}
+  Verifier(Runner runner, bool lowering) : runner_(runner), lowering_(lowering) {}
 
   template <class Handle>
   void bind(const Handle& name) {
@@ -108,7 +117,7 @@ class Verifier {
 
   template <class Node>
   void visit_statement(const Node& node) {
-    expect(allowed_levels<Node>(lowering_) & level_, "{} may not stand {}", kind_of(*stmt_), describe(level_));
+    expect(allowed_runners<Node>(lowering_) & runner_, "{} may not stand {}", kind_of(*stmt_), describe(runner_));
     const size_t outer_names = bound_order_.size();
     bool has_blocks = false;
     for_each_field(node, [&]<class Field>(const Field& field) {
@@ -128,13 +137,13 @@ class Verifier {
   void visit_body(const Node& node, const Block& body) {
     constexpr bool is_combiner = requires { node.combiner; };
     constexpr bool is_boundary = is_combiner || is_one_of<Node, Kernel, Parallel, Threads>;
-    const Level outer = level_;
+    const Runner outer = runner_;
     const size_t outer_names = bound_order_.size();
     if (is_boundary)
-      level_ = is_combiner                 ? combining
-               : is_one_of<Node, Kernel>   ? block
-               : is_one_of<Node, Parallel> ? iteration
-                                           : thread;
+      runner_ = is_combiner                 ? combining
+                : is_one_of<Node, Kernel>   ? block
+                : is_one_of<Node, Parallel> ? iteration
+                                            : thread;
     boundaries_ += is_boundary;
     visit(body);
     if constexpr (is_combiner) {
@@ -143,7 +152,7 @@ class Verifier {
       unbind_after(outer_names);
     }
     boundaries_ -= is_boundary;
-    level_ = outer;
+    runner_ = outer;
   }
 
   // Fields.
@@ -216,13 +225,13 @@ class Verifier {
   }
 
   void check_reachable(const Buffer& buffer) const {
-    expect(level_ != host, "the host touches an element of `{}`", buffer->name);
-    expect(level_ != combining || buffer->space == Space::local, "a combiner touches `{}`", buffer->name);
+    expect(runner_ != host, "the host touches an element of `{}`", buffer->name);
+    expect(runner_ != combining || buffer->space == Space::local, "a combiner touches `{}`", buffer->name);
   }
 
   void check_assignable(const Variable& variable) const {
     expect(variable->is_mutable, "`{}` is assigned but not mutable", variable->name);
-    expect(is_own(variable.get()), "`{}` is assigned {} but declared outside", variable->name, describe(level_));
+    expect(is_own(variable.get()), "`{}` is assigned {} but declared outside", variable->name, describe(runner_));
   }
 
   void check_indices(const std::vector<Binding<Variable>>& indices, const std::vector<Expr>& extents) const {
@@ -303,7 +312,7 @@ class Verifier {
                             : space == Space::local ? device | combining
                             : lowering_             ? device
                                                     : unsigned{block};
-    expect(levels & level_, "{} memory may not be allocated {}", name_of(space), describe(level_));
+    expect(levels & runner_, "{} memory may not be allocated {}", name_of(space), describe(runner_));
     check_extents(node.buffer->shape);
   }
   void check(const For& node) const {
@@ -313,7 +322,7 @@ class Verifier {
   }
   void check(const Exit& node) const {
     expect(is_own(node.label.get()), "the exit to `{}` is {} but its scope is outside", node.label->name,
-           describe(level_));
+           describe(runner_));
   }
   void check(const Require& node) const {
     check_type(node.condition, boolean, "the condition");
@@ -324,7 +333,7 @@ class Verifier {
     check_reachable(buffer);
     check_type(node.value, dtype_of(node.place), "the value");
     expect(lowering_ || buffer->space != Space::local || is_own(buffer.get()),
-           "local array `{}` is written {} but declared outside", buffer->name, describe(level_));
+           "local array `{}` is written {} but declared outside", buffer->name, describe(runner_));
   }
   void check(const Atomic& node) const {
     const DType dtype = dtype_of(node.place);
@@ -360,7 +369,7 @@ class Verifier {
            node.bytes);
   }
 
-  Level level_;
+  Runner runner_;
   bool lowering_;
   int boundaries_ = 0;
   const Stmt* stmt_ = nullptr;
@@ -391,11 +400,14 @@ void verify(const Function& function) {
   verifier.visit(function.body);
 }
 
-void verify(const Stmt& kernel) {
+void verify(const Stmt& kernel, Level level) {
   ensure(kernel.as<Kernel>(), "the statement to verify is a Kernel");
   Verifier verifier(host, true);
   verifier.assume_free_names_bound(kernel);
   verifier.visit(Block{kernel});
+  for_each_stmt({kernel}, [&](const Stmt& stmt) {
+    verifier.expect(last_level_of(stmt) >= level, "`{}` is left over from an earlier level", headline(stmt));
+  });
 }
 
 void verify(const DeviceKernel& kernel) {

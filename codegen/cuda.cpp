@@ -1,0 +1,337 @@
+#include "codegen/cuda.h"
+
+#include <cstring>
+#include <utility>
+
+#include "codegen/expression.h"
+#include "ir/fail.h"
+#include "ir/printer.h"
+#include "ir/visit.h"
+
+namespace tilepp::codegen {
+
+using namespace ir;
+
+namespace {
+
+/// CUDA's printf takes no more.
+constexpr size_t max_printf_values = 32;
+
+std::string with_doubled_percents(std::string_view text, bool except_before_digits) {
+  std::string escaped;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_operand = except_before_digits && i + 1 < text.size() && text[i + 1] >= '0' && text[i + 1] <= '9';
+    escaped.append(text[i] == '%' && !is_operand ? 2 : 1, text[i]);
+  }
+  return escaped;
+}
+
+class KernelPrinter {
+ public:
+  KernelPrinter(const DeviceKernel& kernel, SourceLines lines, Helpers& helpers)
+      : kernel_(kernel),
+        lines_(lines),
+        helpers_(helpers),
+        expressions_(names_, helpers, kernel.fast_math),
+        where_(kernel.where) {}
+
+  std::string print(const std::string& symbol) {
+    names_.assign(kernel_.thread.get(), "int(threadIdx.x)");
+    for (int axis = 0; axis < 3; ++axis)
+      names_.assign(kernel_.block[axis].get(), fmt::format("int(blockIdx.{})", "xyz"[axis]));
+    std::string parameters;
+    for (const KernelParameter& parameter : kernel_.parameters)
+      parameters += (parameters.empty() ? "" : ", ") + declaration(parameter);
+    open(fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({})", kernel_.threads, symbol, parameters));
+    for (int i = 0; i < std::ssize(kernel_.tiles); ++i) {
+      const SharedTile& tile = kernel_.tiles[i];
+      line(fmt::format("{0}* const {1} = ({0}*)({2} + {3});", helpers_.type(tile.buffer->dtype),
+                       names_.declare(tile.buffer.get(), tile.buffer->name), shared_symbol(i), tile.offset));
+    }
+    print(kernel_.body);
+    close();
+    return std::move(text_);
+  }
+
+ private:
+  /// What `break` and `continue` leave in a loop.
+  struct LoopExits {
+    Label by_break;
+    Label by_continue;
+  };
+
+  std::string declaration(const KernelParameter& parameter) {
+    if (parameter.scalar)
+      return helpers_.type(parameter.scalar->dtype) + " " +
+             names_.declare(parameter.scalar.get(), parameter.scalar->name);
+    // A tensor that is written is not __restrict__, which would let the compiler move its accesses across barriers.
+    return fmt::format(fmt::runtime(parameter.read_only ? "const {}* __restrict__ {}" : "{}* {}"),
+                       helpers_.type(parameter.tensor->dtype),
+                       names_.declare(parameter.tensor.get(), parameter.tensor->name));
+  }
+
+  void line(const std::string& code) {
+    const bool is_new_file = std::strcmp(where_.file, printed_.file) != 0;
+    if (where_.line > 0 && lines_ == SourceLines::directives) {
+      text_ += fmt::format("#line {}{}\n", where_.line, is_new_file ? " " + c_string(where_.file) : "");
+    } else if (where_.line > 0 && (is_new_file || where_.line != printed_.line)) {
+      const std::string_view path = where_.file;
+      text_ +=
+          fmt::format("{:{}}// {}:{}\n", "", depth_ * 2, comment_text(path.substr(path.rfind('/') + 1)), where_.line);
+    }
+    if (where_.line > 0) printed_ = where_;
+    bare_line(code);
+  }
+
+  void bare_line(const std::string& code) { text_.append(depth_ * 2, ' ').append(code).append("\n"); }
+
+  void open(const std::string& head) {
+    line(head.empty() ? "{" : head + " {");
+    ++depth_;
+    names_.open_scope();
+  }
+
+  void close(const std::string& tail = "}") {
+    names_.close_scope();
+    --depth_;
+    bare_line(tail);
+  }
+
+  std::string code(const Expr& expr) { return expressions_.print(expr); }
+
+  std::string declare(const Variable& variable) {
+    return fmt::format("{}{} {}", variable->is_mutable ? "" : "const ", helpers_.type(variable->dtype),
+                       names_.declare(variable.get(), variable->name));
+  }
+
+  void print(const Block& block) {
+    for (const Stmt& stmt : block) {
+      where_ = stmt.where();
+      std::visit([&](const auto& node) { print(node, stmt); }, stmt->value);
+    }
+  }
+
+  template <class Node>
+  void print(const Node& /*node*/, const Stmt& stmt) {
+    throw InternalError(fmt::format("a {} statement was not lowered", kind_of(stmt)));
+  }
+
+  void print(const Let& node, const Stmt& /*stmt*/) {
+    const std::string value = code(node.value);
+    line(fmt::format("{} = {};", declare(node.variable), value));
+  }
+
+  void print(const Assign& node, const Stmt& /*stmt*/) {
+    line(fmt::format("{} = {};", names_.of(node.variable.get()), code(node.value)));
+  }
+
+  /// Zeros cost nothing where they are overwritten, and keep padding from being undefined.
+  void print(const Allocate& node, const Stmt& /*stmt*/) {
+    const Buffer& array = node.buffer;
+    bare_line(fmt::format("{} {}[{}] = {{}};", helpers_.type(array->dtype), names_.declare(array.get(), array->name),
+                          std::max<int64_t>(*as_integer(product(array->shape)), 1)));
+  }
+
+  void print(const Store& node, const Stmt& /*stmt*/) {
+    line(fmt::format("{} = {};", expressions_.element(std::get<Pointer>(node.place)), code(node.value)));
+  }
+
+  void print(const Move& node, const Stmt& /*stmt*/) {
+    helpers_.use("move");
+    line(fmt::format("tp::{}<{}>({}, {});", node.to.buffer->space == Space::local ? "load" : "store", node.bytes,
+                     expressions_.address(node.to), expressions_.address(node.from)));
+  }
+
+  void print(const If& node, const Stmt& /*stmt*/) {
+    open(fmt::format("if ({})", code(node.condition)));
+    print(node.then_body);
+    if (!node.else_body.empty()) {
+      close("} else {");
+      ++depth_;
+      names_.open_scope();
+      print(node.else_body);
+    }
+    close();
+  }
+
+  void print(const For& node, const Stmt& /*stmt*/, Label by_break = nullptr) {
+    const std::string start = code(node.start);
+    names_.open_scope();
+    const std::string& index = names_.declare(node.index.get(), node.index->name);
+    const Expr value = Variable(node.index);
+    const Expr runs = select(0 < node.step, value < node.stop, node.stop < value);
+    const std::string advance =
+        as_integer(node.step) == 1 ? "++" + index : fmt::format("{} += {}", index, code(node.step));
+    if (node.kind == For::Kind::unrolled) bare_line("#pragma unroll");
+    print_loop(
+        fmt::format("for ({} {} = {}; {}; {})", helpers_.type(node.index->dtype), index, start, code(runs), advance),
+        node.body, std::move(by_break));
+    names_.close_scope();
+  }
+
+  void print(const Loop& node, const Stmt& /*stmt*/, Label by_break = nullptr) {
+    print_loop("while (true)", node.body, std::move(by_break));
+  }
+
+  void print_loop(const std::string& head, const Block& body, Label by_break) {
+    const Scope* whole_body = body.size() == 1 ? body[0].as<Scope>() : nullptr;
+    loops_.push_back({std::move(by_break), whole_body ? Label(whole_body->label) : nullptr});
+    open(head);
+    whole_body ? print_labelled(
+                     whole_body->label, [&] { print(whole_body->body); }, !is_left_by_keyword(*whole_body))
+               : print(body);
+    close();
+    loops_.pop_back();
+  }
+
+  /// Whether no inner loop holds an Exit from `scope`.
+  static bool is_left_by_keyword(const Scope& scope) {
+    bool direct = true;
+    for_each_stmt(scope.body, [&](const Stmt& stmt) {
+      if (!stmt.as<For>() && !stmt.as<Loop>()) return;
+      for_each_stmt({stmt},
+                    [&](const Stmt& inner) { direct &= !inner.as<Exit>() || inner.as<Exit>()->label != scope.label; });
+    });
+    return direct;
+  }
+
+  void print(const Scope& node, const Stmt& /*stmt*/) {
+    const Stmt* only = node.body.size() == 1 ? node.body.data() : nullptr;
+    if (only && only->as<For>())
+      return print_labelled(node.label, [&] { print(*only->as<For>(), *only, node.label); }, false);
+    if (only && only->as<Loop>())
+      return print_labelled(node.label, [&] { print(*only->as<Loop>(), *only, node.label); }, false);
+    print_labelled(node.label, [&] { print(node.body); }, true);
+  }
+
+  /// A goto may not pass a declaration, so a body that has its own gets braces.
+  template <class Body>
+  void print_labelled(const Label& label, Body body, bool braced) {
+    if (braced) open("");
+    body();
+    if (braced) close();
+    if (jumped_to_.contains(label)) bare_line(labels_.of(label.get()) + ":;");
+  }
+
+  void print(const Exit& node, const Stmt& /*stmt*/) {
+    if (!loops_.empty() && node.label == loops_.back().by_break) return line("break;");
+    if (!loops_.empty() && node.label == loops_.back().by_continue) return line("continue;");
+    if (jumped_to_.insert(node.label).second) labels_.declare(node.label.get(), "end_" + node.label->name);
+    line(fmt::format("goto {};", labels_.of(node.label.get())));
+  }
+
+  void print(const Barrier& /*node*/, const Stmt& /*stmt*/) { line("__syncthreads();"); }
+
+  void print(const Shuffle& node, const Stmt& /*stmt*/) {
+    constexpr const char* modes[] = {"index", "up", "down", "butterfly"};
+    const std::string value = fmt::format("{}<tp::{}>({}, {})", helpers_.use("shuffle"),
+                                          modes[static_cast<int>(node.mode)], code(node.value), code(node.lane));
+    line(fmt::format("{} = {};", declare(node.result), value));
+  }
+
+  void print(const Atomic& node, const Stmt& /*stmt*/) {
+    std::string text = helpers_.atomic(node) + "(" + expressions_.address(std::get<Pointer>(node.place));
+    for (const Expr& operand : {node.expected, node.value})
+      if (operand) text += ", " + code(operand);
+    line((node.result ? declare(node.result) + " = " : "") + text + ");");
+  }
+
+  void print(const Print& node, const Stmt& /*stmt*/) { print_text(node.text); }
+
+  void print(const Require& node, const Stmt& /*stmt*/) {
+    open(fmt::format("if ({})", code(negation(node.condition))));
+    Text message = node.message;
+    std::string without_values = message.pieces[0];
+    for (size_t i = 1; i < message.pieces.size(); ++i) without_values += "..." + message.pieces[i];
+    message.pieces[0] = to_string(where_) + ": error: " + message.pieces[0];
+    print_text(message);
+    line(fmt::format("__assertfail({}, {}, {}, {}, 1);", c_string(without_values), c_string(where_.file), where_.line,
+                     c_string(kernel_.name)));
+    close();
+  }
+
+  void print_text(const Text& text) {
+    std::string format = with_doubled_percents(text.pieces[0], false);
+    std::string arguments;
+    const auto flush = [&] {
+      line(fmt::format("::printf({}{});", c_string(std::exchange(format, "")), std::exchange(arguments, "")));
+    };
+    for (size_t i = 0; i < text.values.size(); ++i) {
+      if (i > 0 && i % max_printf_values == 0) flush();
+      const Expr& value = text.values[i];
+      const DType type = value.dtype();
+      const Expr wide = is_float(type) ? cast(cast(value, is_narrow_float(type) ? f32 : type), f64)
+                                       : cast(value, type == u64 ? u64 : i64);
+      arguments += type == boolean ? fmt::format(", ({}) ? \"true\" : \"false\"", code(value)) : ", " + code(wide);
+      format += type == boolean ? "%s" : is_float(type) ? "%g" : type == u64 ? "%llu" : "%lld";
+      format += with_doubled_percents(text.pieces[i + 1], false);
+    }
+    format += '\n';
+    flush();
+  }
+
+  /// Operands that C++ does not keep in registers of their own go through 16-bit temporaries.
+  void print(const Ptx& node, const Stmt& /*stmt*/) {
+    const auto as_register = [](const Expr& value) {
+      const DType type = value.dtype();
+      return size_of(type) > 2
+                 ? value
+                 : cast(is_float(type) ? reinterpret(value, integer_type(size_of(type), false)) : value, u16);
+    };
+    const auto constraint = [](DType type) {
+      return type == f32 ? 'f' : type == f64 ? 'd' : size_of(type) == 8 ? 'l' : size_of(type) == 4 ? 'r' : 'h';
+    };
+    std::string outputs;
+    Block copies_back;
+    for (const Variable& output : node.outputs) {
+      const DType type = output->dtype;
+      Variable held = output;
+      if (size_of(type) <= 2) {
+        held = make_variable("bits", u16, true);
+        print({make(where_, Let{held, as_register(output)})});
+        const Expr value =
+            is_float(type) ? reinterpret(cast(held, integer_type(size_of(type), false)), type) : cast(held, type);
+        copies_back.push_back(make(where_, Assign{output, value}));
+      }
+      outputs += fmt::format("{}\"+{}\"({})", outputs.empty() ? "" : ", ", constraint(type), names_.of(held.get()));
+    }
+    std::string inputs;
+    for (const Expr& input : node.inputs)
+      inputs +=
+          fmt::format("{}\"{}\"({})", inputs.empty() ? "" : ", ", constraint(input.dtype()), code(as_register(input)));
+    line(fmt::format("asm volatile({} : {} : {} : \"memory\");", c_string(with_doubled_percents(node.text, true)),
+                     outputs, inputs));
+    print(copies_back);
+  }
+
+  const DeviceKernel& kernel_;
+  SourceLines lines_;
+  Helpers& helpers_;
+  Names names_;
+  Names labels_;
+  ExpressionPrinter expressions_;
+  std::vector<LoopExits> loops_;
+  std::unordered_set<Label> jumped_to_;
+  std::string text_;
+  size_t depth_ = 0;
+  Location where_;
+  Location printed_;
+};
+
+}  // namespace
+
+void CudaSource::add(const DeviceKernel& kernel, const std::string& symbol) {
+  shared_symbols_ = std::max(shared_symbols_, static_cast<int>(kernel.tiles.size()));
+  kernels_ += (kernels_.empty() ? "" : "\n") + KernelPrinter(kernel, lines_, helpers_).print(symbol);
+}
+
+std::string CudaSource::str() const {
+  std::string text = helpers_.str();
+  for (int i = 0; i < shared_symbols_; ++i)
+    text += fmt::format("extern __shared__ __align__(128) char {}[];\n", shared_symbol(i));
+  return text + (shared_symbols_ > 0 ? "\n" : "") + kernels_;
+}
+
+std::string shared_symbol(int index) { return fmt::format("tilepp_shared{}", index); }
+
+}  // namespace tilepp::codegen

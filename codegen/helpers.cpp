@@ -1,0 +1,231 @@
+#include "codegen/helpers.h"
+
+#include <algorithm>
+
+#include "ir/fail.h"
+
+namespace tilepp::codegen {
+namespace {
+
+struct Helper {
+  std::string_view name;
+  std::vector<std::string_view> needs;
+  std::string_view code;
+};
+
+const std::vector<Helper>& library() {
+  static const std::vector<Helper> helpers = {
+      {"bit_cast", {}, R"(template <class To, class From>
+__host__ __device__ inline To bit_cast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+})"},
+      {"move", {}, R"(template <int Bytes> struct Word;
+template <> struct Word<2> { using Type = unsigned short; };
+template <> struct Word<4> { using Type = unsigned; };
+template <> struct Word<8> { using Type = uint2; };
+template <> struct Word<16> { using Type = uint4; };
+template <int Bytes>
+__device__ inline void load(void* registers, const void* memory) {
+  const auto word = *static_cast<const typename Word<Bytes>::Type*>(memory);
+  memcpy(registers, &word, Bytes);
+}
+template <int Bytes>
+__device__ inline void store(void* memory, const void* registers) {
+  typename Word<Bytes>::Type word;
+  memcpy(&word, registers, Bytes);
+  *static_cast<typename Word<Bytes>::Type*>(memory) = word;
+})"},
+      {"shuffle", {}, R"(enum Mode { index, up, down, butterfly };
+template <Mode mode, class T>
+__device__ inline T shuffle(T value, int lane) {
+  unsigned words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+  for (unsigned& word : words)
+    word = mode == index ? __shfl_sync(~0u, word, lane)
+           : mode == up  ? __shfl_up_sync(~0u, word, lane)
+           : mode == down ? __shfl_down_sync(~0u, word, lane)
+                          : __shfl_xor_sync(~0u, word, lane);
+  memcpy(&value, words, sizeof(T));
+  return value;
+})"},
+      {"min", {}, "template <class T>\n__host__ __device__ inline T min(T a, T b) { return b < a ? b : a; }"},
+      {"max", {}, "template <class T>\n__host__ __device__ inline T max(T a, T b) { return a < b ? b : a; }"},
+      {"abs", {}, "template <class T>\n__host__ __device__ inline T abs(T a) { return a > 0 ? a : T(0ull - a); }"},
+      {"fmin",
+       {},
+       R"(__host__ __device__ inline double fmin(double a, double b) { return a != a || b != b ? a + b : ::fmin(a, b); }
+__host__ __device__ inline float fmin(float a, float b) {
+#ifdef __CUDA_ARCH__
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return float(fmin(double(a), double(b)));
+#endif
+})"},
+      {"fmax",
+       {},
+       R"(__host__ __device__ inline double fmax(double a, double b) { return a != a || b != b ? a + b : ::fmax(a, b); }
+__host__ __device__ inline float fmax(float a, float b) {
+#ifdef __CUDA_ARCH__
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return float(fmax(double(a), double(b)));
+#endif
+})"},
+      {"floordiv", {}, R"(template <class T>
+__host__ __device__ inline T floordiv(T a, T b) { return a / b - (a % b != 0 && (a > 0) != (b > 0)); })"},
+      {"ceildiv", {}, R"(template <class T>
+__host__ __device__ inline T ceildiv(T a, T b) { return a / b + (a % b != 0 && (a > 0) == (b > 0)); })"},
+      {"floormod", {}, R"(template <class T>
+__host__ __device__ inline T floormod(T a, T b) { return a % b != 0 && (a > 0) != (b > 0) ? a % b + b : a % b; })"},
+      {"ceil_log2", {}, R"(template <class T>
+__host__ __device__ inline T ceil_log2(T a) {
+#ifdef __CUDA_ARCH__
+  return a <= 1 ? 0 : 64 - __clzll(a - 1);
+#else
+  return a <= 1 ? 0 : 64 - __builtin_clzll(a - 1);
+#endif
+})"},
+      {"popcount", {}, R"(template <class T>
+__host__ __device__ inline T popcount(T a) {
+#ifdef __CUDA_ARCH__
+  return sizeof(T) == 8 ? __popcll(a) : __popc(a);
+#else
+  return __builtin_popcountll(a & ~0ull >> (64 - 8 * sizeof(T)));
+#endif
+})"},
+      {"to_integer", {}, R"(template <class To, class From>
+__host__ __device__ inline To to_integer(From a) {
+  const To highest = To(~0ull >> (64 - 8 * sizeof(To) + (To(-1) < To(1))));
+  const To lowest = To(~highest);
+  return a != a ? To(0) : a <= From(lowest) ? lowest : a >= From(highest) ? highest : To(a);
+})"},
+      {"round_to_odd", {}, R"(// An f32 that rounds to any narrower float as the exact value would.
+__device__ inline float round_to_odd(double a) {
+  const float cut = __double2float_rz(a);
+  return __uint_as_float(__float_as_uint(cut) | (double(cut) != a));
+}
+__device__ inline float round_to_odd(long long a) {
+  const float cut = __ll2float_rz(a);
+  return __uint_as_float(__float_as_uint(cut) | ((long long)cut != a));
+}
+__device__ inline float round_to_odd(unsigned long long a) {
+  const float cut = __ull2float_rz(a);
+  return __uint_as_float(__float_as_uint(cut) | ((unsigned long long)cut != a));
+}
+__device__ inline float round_to_odd(int a) { return round_to_odd(double(a)); }
+__device__ inline float round_to_odd(unsigned a) { return round_to_odd(double(a)); })"},
+      {"f16", {}, R"(struct f16 { unsigned short bits; };
+__device__ inline float to_f32(f16 a) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(a.bits));
+  return wide;
+}
+__device__ inline f16 to_f16(float a) {
+  f16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(a));
+  return narrow;
+})"},
+      {"bf16", {}, R"(struct bf16 { unsigned short bits; };
+__device__ inline float to_f32(bf16 a) { return __uint_as_float(unsigned(a.bits) << 16); }
+__device__ inline bf16 to_bf16(float a) {
+  bf16 narrow;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(a));
+  return narrow;
+})"},
+      {"round_to_f8", {}, R"(// For architectures without the instruction: to nearest even, saturating.
+template <int Mantissa, int Bias, unsigned Largest>
+__device__ inline unsigned char round_to_f8(float a) {
+  if (a != a) return 0x7F;
+  const unsigned bits = __float_as_uint(a) & 0x7FFFFFFF;
+  const int cut = 23 - Mantissa;
+  const unsigned normal = ((bits + (1u << (cut - 1)) - 1 + (bits >> cut & 1)) >> cut) - ((127 - Bias) << Mantissa);
+  const unsigned subnormal = __float2uint_rn(__uint_as_float(bits) * float(1 << (Bias - 1 + Mantissa)));
+  const unsigned code = bits >> 23 > 127 - Bias ? normal : subnormal;
+  return (code < Largest ? code : Largest) | (__float_as_uint(a) >> 24 & 0x80);
+})"},
+      {"f8e4m3", {"f16", "round_to_f8"}, R"(struct f8e4m3 { unsigned char bits; };
+__device__ inline float to_f32(f8e4m3 a) {
+  const unsigned short shifted = (a.bits & 0x80) << 8 | (a.bits & 0x7F) << 7;
+  return (a.bits & 0x7F) == 0x7F ? __uint_as_float(0x7FC00000) : to_f32(f16{shifted}) * 256.0f;
+}
+__device__ inline f8e4m3 to_f8e4m3(float a) {
+#if __CUDA_ARCH__ >= 890
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(a));
+  return {(unsigned char)pair};
+#else
+  return {round_to_f8<3, 7, 0x7E>(a)};
+#endif
+})"},
+      {"f8e5m2", {"f16", "round_to_f8"}, R"(struct f8e5m2 { unsigned char bits; };
+__device__ inline float to_f32(f8e5m2 a) { return to_f32(f16{(unsigned short)(a.bits << 8)}); }
+__device__ inline f8e5m2 to_f8e5m2(float a) {
+#if __CUDA_ARCH__ >= 890
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(a));
+  return {(unsigned char)pair};
+#else
+  return {round_to_f8<2, 15, 0x7B>(a)};
+#endif
+})"},
+      {"fast_exp2",
+       {},
+       R"(__device__ inline float fast_exp2(float a) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; })"},
+      {"fast_log2",
+       {},
+       R"(__device__ inline float fast_log2(float a) { asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; })"},
+      {"fast_sqrt",
+       {},
+       R"(__device__ inline float fast_sqrt(float a) { asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; })"},
+      {"fast_rsqrt",
+       {},
+       R"(__device__ inline float fast_rsqrt(float a) { asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; })"},
+      {"fast_exp", {"fast_exp2"}, "__device__ inline float fast_exp(float a) { return fast_exp2(a * 1.44269504f); }"},
+      {"fast_log", {"fast_log2"}, "__device__ inline float fast_log(float a) { return fast_log2(a) * 0.693147181f; }"},
+      {"fast_div", {}, R"(__device__ inline float fast_div(float a, float b) {
+  asm("div.full.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+})"},
+  };
+  return helpers;
+}
+
+}  // namespace
+
+bool Helpers::has(std::string_view name) const { return std::ranges::find(names_, name) != names_.end(); }
+
+void Helpers::define(const std::string& name, const std::string& code) {
+  if (has(name)) return;
+  names_.push_back(name);
+  code_ += code + "\n\n";
+}
+
+std::string Helpers::use(std::string_view name) {
+  if (!has(name)) {
+    const auto helper = std::ranges::find(library(), name, &Helper::name);
+    ensure(helper != library().end(), "the helper exists");
+    for (const std::string_view need : helper->needs) use(need);
+    define(std::string(name), std::string(helper->code));
+  }
+  return fmt::format("tp::{}", name);
+}
+
+std::string Helpers::type(DType dtype) {
+  if (is_narrow_float(dtype)) return use(name_of(dtype));
+  if (is_float(dtype)) return dtype == f32 ? "float" : "double";
+  constexpr const char* names[] = {
+      "bool",     "signed char",       "short", "int", "long long", "unsigned char", "unsigned short",
+      "unsigned", "unsigned long long"};
+  return names[static_cast<int>(dtype)];
+}
+
+std::string Helpers::str() const {
+  // Unnamed, so that files with different helpers link together.
+  return code_.empty() ? "" : "namespace {\nnamespace tp {\n\n" + code_ + "}  // namespace tp\n}  // namespace\n\n";
+}
+
+}  // namespace tilepp::codegen

@@ -1,0 +1,40 @@
+#pragma once
+
+// Users' text in generated code.
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+namespace tilepp::codegen {
+
+/// `text` as a C string literal.
+std::string c_string(std::string_view text);
+
+/// `text` made safe to stand in a `//` comment.
+std::string comment_text(std::string_view text);
+
+/// Gives things identifiers that are close to their names, that differ wherever both are in scope, and that C++, CUDA
+/// and the C library do not reserve.
+class Names {
+ public:
+  const std::string& declare(const void* thing, std::string_view name);
+  /// Uses `code` as it is.
+  void assign(const void* thing, std::string code) { identifiers_[thing] = std::move(code); }
+  /// An identifier for nothing in particular.
+  std::string fresh(std::string_view name);
+  const std::string& of(const void* thing) const;
+
+  /// Identifiers declared between these two can be given out again afterwards.
+  void open_scope() { scopes_.push_back(declared_.size()); }
+  void close_scope();
+
+ private:
+  std::unordered_map<const void*, std::string> identifiers_;
+  std::unordered_set<std::string> taken_;
+  std::vector<std::string> declared_;
+  std::vector<size_t> scopes_;
+};
+
+}  // namespace tilepp::codegen

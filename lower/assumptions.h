@@ -1,0 +1,24 @@
+#pragma once
+
+// What a kernel's variants may rely on, and what the analyzer makes of it.
+
+#include "ir/lowered.h"
+#include "lower/analyzer.h"
+
+namespace tilepp::lower {
+
+/// Conditions that usually hold and that make `source` faster, leaving out those that its facts already give.
+std::vector<ir::Assumption> propose_assumptions(const ir::KernelSource& source);
+
+/// An analyzer that knows the source's Lets and facts, and the conditions in `variant`.
+Analyzer analyze_host(const ir::KernelSource& source, ir::Variant variant);
+
+/// That the grid is within CUDA's limits.
+ir::Expr grid_fits(const ir::Kernel& kernel);
+
+/// That every offset into `tensor`, counted in units of `unit` bytes, fits 32 bits.
+ir::Expr offsets_fit(const ir::Buffer& tensor, int unit);
+
+inline constexpr int64_t max_grid_x = INT32_MAX;
+
+}  // namespace tilepp::lower

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ir/stmt.h"
+
+namespace tilepp::lower {
+
+/// What the statements that share a layout would like of it.
+struct LayoutWishes {
+  /// An access to memory that is contiguous along `axis`, and could move `width` elements at once.
+  struct Run {
+    int axis;
+    int width;
+    int element_bytes;
+    bool is_global;
+  };
+  std::vector<Run> runs;
+  /// Axes that are scanned or reduced, and so cost an exchange if warps share them.
+  std::vector<int> combined_axes;
+};
+
+/// A layout that spans `shape`, with wide and coalesced accesses, and with work for every thread where there is enough.
+ir::Layout choose_layout(const std::vector<int64_t>& shape, const LayoutWishes& wishes, int threads);
+
+/// The part of a loop of `capacity` that one pass of a layout should cover, so that threads keep few elements.
+std::vector<int64_t> choose_tile(std::vector<int64_t> capacity, const LayoutWishes& wishes, int threads);
+
+/// The layout that `blocked` describes on `shape`.
+ir::Layout blocked_layout(const std::vector<int64_t>& shape, const Blocked& blocked);
+
+}  // namespace tilepp::lower

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ir/stmt.h"
+
+namespace tilepp::lower {
+
+/// `combiner` with its operands, body, results and identity written out over `types`, the accumulators of the user's
+/// values. Two cases add a last value to the tuple:
+/// - `argmax` carries an index, of type `index_type`;
+/// - a custom combiner without an identity carries a flag, false for "no element".
+ir::Combiner spell_out(const Location& where, const ir::Combiner& combiner, const std::vector<DType>& types,
+                       DType index_type);
+
+/// Appends a copy of a spelled-out combiner's code to `out`, and returns names for its results.
+std::vector<ir::Expr> combine(const Location& where, const ir::Combiner& combiner, const std::vector<ir::Expr>& left,
+                              const std::vector<ir::Expr>& right, ir::Block& out);
+
+/// Whether operands may change places.
+inline bool commutes(const ir::Combiner& combiner) { return combiner.kind != ir::Combiner::Kind::custom; }
+
+}  // namespace tilepp::lower

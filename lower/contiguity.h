@@ -1,0 +1,21 @@
+#pragma once
+
+#include "lower/lowering.h"
+
+namespace tilepp::lower {
+
+/// If `pointer` moves to the next element whenever `index` rises by 1: the bytes, at most 16, to which it is aligned
+/// where `index` is 0. Otherwise 0.
+int contiguous_alignment(const ir::Pointer& pointer, const ir::Variable& index, const Lowering& lowering);
+
+inline bool is_memory(const ir::Buffer& buffer) {
+  return buffer->space == ir::Space::global || buffer->space == ir::Space::shared;
+}
+
+/// The variables that statements in `block` bind.
+std::unordered_set<ir::Variable> bound_variables(const ir::Block& block);
+
+/// Whether `expr` has one value all through a block that binds `bound`.
+bool is_invariant(const ir::Expr& expr, const std::unordered_set<ir::Variable>& bound);
+
+}  // namespace tilepp::lower

@@ -1,0 +1,57 @@
+#include "lower/distribute.h"
+
+#include "lower/analyzing_rewriter.h"
+#include "lower/passes.h"
+
+namespace tilepp::lower {
+
+using namespace ir;
+
+namespace {
+
+class Distributor : public AnalyzingRewriter {
+ public:
+  explicit Distributor(Lowering& lowering) : AnalyzingRewriter(lowering.analyzer), lowering_(lowering) {}
+
+  void rewrite_stmt(const Stmt& stmt, Block& out) override {
+    if (const auto* allocation = stmt.as<Allocate>(); allocation && allocation->buffer->space == Space::fragment) {
+      const Buffer& fragment = allocation->buffer;
+      if (const auto layout = lowering_.fragment_layouts.find(fragment); layout != lowering_.fragment_layouts.end())
+        registers_[fragment] =
+            allocate(stmt.where(), fragment->name, Space::local, fragment->dtype, {layout->second.registers()}, out);
+    } else if (stmt.as<Parallel>()) {
+      distribute_loop(stmt, registers_, lowering_, out);
+    } else if (stmt.as<FragmentScan>()) {
+      distribute_scan(stmt, registers_, lowering_, out);
+    } else if (stmt.as<FragmentReduce>()) {
+      distribute_reduce(stmt, registers_, lowering_, out);
+    } else if (const auto* threads = stmt.as<Threads>()) {
+      Block body = {make(stmt.where(), Let{threads->thread, cast(lowering_.group.thread, threads->thread->dtype)})};
+      append(body, rewrite_block(threads->body));
+      out.push_back(in_each_thread(stmt.where(), std::move(body)));
+    } else {
+      out.push_back(rewrite_fields(stmt));
+    }
+  }
+
+ protected:
+  using Rewriter::use;
+  /// Outside loops, only fragments of one element are left, and every thread holds those.
+  Buffer use(const Buffer& buffer) override {
+    return buffer->space == Space::fragment ? registers_.at(buffer) : buffer;
+  }
+
+ private:
+  Lowering& lowering_;
+  Registers registers_;
+};
+
+}  // namespace
+
+Stmt in_each_thread(const Location& where, Block body) {
+  return make(where, Threads{make_variable("thread"), std::move(body)});
+}
+
+void distribute(Lowering& lowering) { lowering.program = Distributor(lowering).rewrite_block(lowering.program); }
+
+}  // namespace tilepp::lower

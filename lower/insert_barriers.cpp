@@ -1,0 +1,173 @@
+// Walks the block's statements with the accesses made since the last barrier, and adds a barrier before a statement
+// that conflicts with them. Control flow at this level is the same in all threads, so a barrier can go anywhere.
+
+#include <utility>
+
+#include "ir/effects.h"
+#include "ir/visit.h"
+#include "lower/contiguity.h"
+#include "lower/passes.h"
+
+namespace tilepp::lower {
+
+using namespace ir;
+
+namespace {
+
+struct Touch {
+  enum class Kind : uint8_t {
+    read,
+    write,
+    accumulate,  ///< An atomic add whose result nobody reads: two of them commute.
+    acquire,
+    release,
+    print,
+    unknown,
+  };
+  Kind kind;
+  Buffer buffer;  ///< For the first three kinds.
+  bool by_first_thread;
+
+  bool operator==(const Touch&) const = default;
+};
+using Touches = std::vector<Touch>;
+using Kind = Touch::Kind;
+
+void add(Touches& touches, const Touch& touch) {
+  if (std::ranges::find(touches, touch) == touches.end()) touches.push_back(touch);
+}
+
+void merge(Touches& touches, const Touches& more) {
+  for (const Touch& touch : more) add(touches, touch);
+}
+
+class BarrierInserter {
+ public:
+  explicit BarrierInserter(const Lowering& lowering) : thread_(lowering.group.thread) {
+    for (const SharedTile& tile : lowering.tiles) tiles_[tile.buffer] = &tile;
+  }
+
+  /// With `Follow::only_pending`, the block already has its barriers, and only `pending` is news to it.
+  enum class Follow : uint8_t { everything, only_pending };
+
+  Block protect(const Block& block, Touches& pending, Follow follow) {
+    Block out;
+    for (const Stmt& stmt : block) {
+      if (pending.empty() && follow == Follow::only_pending) {
+        out.push_back(stmt);
+        continue;
+      }
+      // One barrier before a loop is cheaper than one in it.
+      const bool is_loop = stmt.as<For>() || stmt.as<Loop>();
+      const Touches touches = touches_of(stmt, is_loop || stmt.as<Threads>());
+      if (conflict(pending, touches)) out.push_back(make(stmt.where(), Barrier{}));
+      if (conflict(pending, touches) || stmt.as<Barrier>()) pending.clear();
+      if (follow == Follow::everything && !is_loop) merge(pending, touches);
+      out.push_back(descend(stmt, pending, follow));
+    }
+    return out;
+  }
+
+ private:
+  Stmt descend(const Stmt& stmt, Touches& pending, Follow follow) {
+    if (const auto* branch = stmt.as<If>()) {
+      Touches other = pending;
+      If result{branch->condition, protect(branch->then_body, pending, follow),
+                protect(branch->else_body, other, follow)};
+      merge(pending, other);
+      return make(stmt.where(), std::move(result));
+    }
+    if (const auto* scope = stmt.as<Scope>()) {
+      Block body = protect(scope->body, pending, follow);
+      merge(pending, std::exchange(at_exit_[scope->label], {}));
+      return make(stmt.where(), Scope{scope->label, std::move(body)});
+    }
+    if (const auto* exit = stmt.as<Exit>()) merge(at_exit_[exit->label], std::exchange(pending, {}));
+    if (const auto* loop = stmt.as<Loop>()) return make(stmt.where(), Loop{protect_loop(loop->body, pending, follow)});
+    if (const auto* loop = stmt.as<For>()) {
+      For result = *loop;
+      result.body = protect_loop(loop->body, pending, follow);
+      return make(stmt.where(), std::move(result));
+    }
+    return stmt;
+  }
+
+  /// The loop may run no times, and the end of one trip comes before the start of the next.
+  Block protect_loop(const Block& body, Touches& pending, Follow follow) {
+    Touches at_end = pending;
+    Block result = protect(body, at_end, follow);
+    if (follow == Follow::only_pending) return result;
+    merge(pending, at_end);
+    return protect(result, at_end, Follow::only_pending);
+  }
+
+  Touches touches_of(const Stmt& stmt, bool with_blocks) const {
+    Touches touches;
+    const bool solo = runs_in_first_thread(stmt);
+    const auto note = [&](const Stmt& inner) {
+      const auto* atomic = inner.as<Atomic>();
+      const bool accumulates =
+          atomic && atomic->op == AtomicOp::add && !atomic->result && atomic->order == MemoryOrder::relaxed;
+      const Effects effects = own_effects(inner);
+      for (const auto& [buffer, mask] : effects.buffers) {
+        if (!is_memory(buffer)) continue;
+        if ((mask & reads) != 0) add(touches, {Kind::read, buffer, solo});
+        if ((mask & writes) != 0) add(touches, {Kind::write, buffer, solo});
+        if ((mask & updates_atomically) != 0)
+          add(touches, {accumulates ? Kind::accumulate : Kind::write, buffer, solo});
+      }
+      if (effects.acquires) add(touches, {Kind::acquire, nullptr, solo});
+      if (effects.releases) add(touches, {Kind::release, nullptr, solo});
+      if (effects.prints) add(touches, {Kind::print, nullptr, solo});
+      if (effects.unknown) add(touches, {Kind::unknown, nullptr, solo});
+    };
+    with_blocks ? for_each_stmt({stmt}, note) : note(stmt);
+    return touches;
+  }
+
+  bool runs_in_first_thread(const Stmt& stmt) const {
+    const auto* threads = stmt.as<Threads>();
+    const If* branch = threads && threads->body.size() == 1 ? threads->body[0].as<If>() : nullptr;
+    return branch && branch->else_body.empty() && same(branch->condition, eq(thread_, 0));
+  }
+
+  bool conflict(const Touches& earlier, const Touches& later) const {
+    return std::ranges::any_of(earlier, [&](const Touch& a) {
+      return std::ranges::any_of(later, [&](const Touch& b) { return conflict(a, b); });
+    });
+  }
+
+  bool conflict(const Touch& earlier, const Touch& later) const {
+    // The compiler takes different tiles not to overlap, so even one thread needs a barrier between them.
+    if (earlier.buffer && later.buffer && earlier.buffer != later.buffer)
+      return share_memory(earlier.buffer, later.buffer);
+    if (earlier.by_first_thread && later.by_first_thread) return false;
+    if (earlier.kind == Kind::unknown || later.kind == Kind::unknown) return true;
+    const auto is_global = [](const Touch& touch) { return touch.buffer && touch.buffer->space == Space::global; };
+    if ((earlier.kind == Kind::acquire && is_global(later)) || (later.kind == Kind::release && is_global(earlier)))
+      return true;
+    if (!earlier.buffer || !later.buffer) return earlier.kind == Kind::print && later.kind == Kind::print;
+    return earlier.kind != later.kind || earlier.kind == Kind::write;
+  }
+
+  bool share_memory(const Buffer& a, const Buffer& b) const {
+    if (a->space != Space::shared || b->space != Space::shared) return false;
+    const SharedTile& first = *tiles_.at(a);
+    const SharedTile& second = *tiles_.at(b);
+    return first.offset < second.offset + second.bytes && second.offset < first.offset + first.bytes;
+  }
+
+  Expr thread_;
+  std::unordered_map<Buffer, const SharedTile*> tiles_;
+  std::unordered_map<Label, Touches> at_exit_;
+};
+
+}  // namespace
+
+void insert_barriers(Lowering& lowering) {
+  Touches pending;
+  lowering.replace_body(
+      BarrierInserter(lowering).protect(lowering.kernel().body, pending, BarrierInserter::Follow::everything));
+}
+
+}  // namespace tilepp::lower

@@ -1,0 +1,79 @@
+#include <chrono>
+
+#include "ir/printer.h"
+#include "ir/verifier.h"
+#include "lower/assumptions.h"
+#include "lower/lower.h"
+#include "lower/passes.h"
+#include "lower/simplify.h"
+
+namespace tilepp::lower {
+
+using namespace ir;
+
+namespace {
+
+/// The grid stays as the host computes it.
+void simplify_body(Lowering& lowering) {
+  const Analyzer::Scope scope(lowering.analyzer);
+  lowering.analyzer.enter(lowering.program.front(), 0);
+  lowering.replace_body(simplify(lowering.kernel().body, lowering.analyzer));
+}
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Lowering&);
+  Level result;
+};
+
+constexpr Pass pipeline[] = {
+    {"check_bounds", check_bounds, Level::tile},
+    {"fit_grid", fit_grid, Level::tile},
+    {"normalize_elements", normalize_elements, Level::tile},
+    {"expand_copies", expand_copies, Level::tile},
+    {"expand_scans", expand_scans, Level::tile},
+    {"simplify", simplify_body, Level::tile},
+    {"elect_threads", elect_threads, Level::tile},
+    {"apply_annotations", apply_annotations, Level::tile},
+    {"infer_layouts", infer_layouts, Level::scheduled},
+    {"distribute", distribute, Level::per_thread},
+    {"simplify", simplify_body, Level::per_thread},
+    {"remove_dead_code", remove_dead_code, Level::per_thread},
+    {"swizzle_shared", swizzle_shared, Level::per_thread},
+    {"plan_shared", plan_shared, Level::per_thread},
+    {"insert_barriers", insert_barriers, Level::per_thread},
+    {"legalize", legalize, Level::per_thread},
+};
+
+template <class Work>
+double seconds_for(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+DeviceKernel lower_kernel(const KernelSource& source, Variant variant, const Target& target, const Options& options) {
+  const int threads = source.kernel.as<Kernel>()->options.threads;
+  Lowering lowering{{source.kernel}, target, {threads}, analyze_host(source, variant)};
+  for (size_t i = 0; i < source.assumptions.size(); ++i)
+    if ((variant >> i & 1) != 0 && source.assumptions[i].aligned)
+      lowering.aligned_tensors.insert(source.assumptions[i].aligned);
+  lowering.analyzer.declare(lowering.group.thread, {0, threads - 1});
+  lowering.analyzer.declare(lowering.group.lane, {0, warp_size - 1});
+  lowering.analyzer.declare(lowering.group.warp, {0, threads / warp_size - 1});
+
+  for (const Pass& pass : pipeline) {
+    const double seconds = seconds_for([&] { pass.run(lowering); });
+    if (options.dump) options.dump(pass.name, to_string(lowering.program), seconds);
+    if (options.verify) verify(lowering.program.front(), pass.result);
+  }
+  DeviceKernel device;
+  const double seconds = seconds_for([&] { device = split_device(lowering, source.name); });
+  if (options.dump) options.dump("split_device", to_string(device), seconds);
+  if (options.verify) verify(device);
+  return device;
+}
+
+}  // namespace tilepp::lower

@@ -1,0 +1,80 @@
+#include "ir/effects.h"
+#include "ir/rewrite.h"
+#include "ir/visit.h"
+#include "lower/narrow_indices.h"
+#include "lower/passes.h"
+
+namespace tilepp::lower {
+
+using namespace ir;
+
+namespace {
+
+/// From here on every statement is a thread's, and the kernel's list of tiles stands for their allocations.
+class Flattener : public Rewriter {
+ public:
+  Expr rewrite_expr(const Expr& expr) override { return expr; }
+
+  void rewrite_stmt(const Stmt& stmt, Block& out) override {
+    if (const auto* threads = stmt.as<Threads>()) return append(out, threads->body);
+    if (const auto* allocation = stmt.as<Allocate>(); allocation && allocation->buffer->space == Space::shared) return;
+    out.push_back(rewrite_fields(stmt));
+  }
+};
+
+/// The body, after Lets for those of the block's and the thread's indices that it uses.
+Block bind_indices(const Lowering& lowering, const DeviceKernel& device,
+                   std::unordered_map<Variable, Variable>& narrowed) {
+  const ThreadGroup& group = lowering.group;
+  std::vector<std::pair<Variable, Expr>> indices = {{group.thread, device.thread},
+                                                    {group.lane, Expr(device.thread) % warp_size},
+                                                    {group.warp, Expr(device.thread) / warp_size}};
+  for (size_t axis = 0; axis < lowering.kernel().indices.size(); ++axis)
+    indices.emplace_back(lowering.kernel().indices[axis], device.block[axis]);
+  const std::vector<Variable> used = free_variables(lowering.kernel().body);
+  Block lets;
+  for (const auto& [index, value] : indices)
+    if (std::ranges::count(used, index) > 0)
+      lets.push_back(make(lowering.where(), Let{narrowed[index] = make_variable(index->name, i32), value}));
+  return lets;
+}
+
+}  // namespace
+
+DeviceKernel split_device(Lowering& lowering, const std::string& name) {
+  const Kernel& kernel = lowering.kernel();
+  DeviceKernel device{
+      .name = name,
+      .where = lowering.where(),
+      .grid = kernel.grid,
+      .threads = lowering.group.size,
+      .fast_math = kernel.options.fast_math,
+      .tiles = lowering.tiles,
+      .thread = make_variable("threadIdx.x", i32),
+      .block = {make_variable("blockIdx.x", i32), make_variable("blockIdx.y", i32), make_variable("blockIdx.z", i32)},
+      .remarks = lowering.remarks};
+  device.grid.resize(3, constant(1));
+  for (const SharedTile& tile : device.tiles)
+    device.shared_bytes = std::max(device.shared_bytes, tile.offset + tile.bytes);
+
+  const Effects effects = effects_of(kernel.body);
+  for (const auto& [buffer, mask] : effects.buffers)
+    if (buffer->space == Space::global)
+      device.parameters.push_back({.tensor = buffer, .read_only = mask == reads && !effects.unknown});
+
+  std::unordered_map<Variable, Variable> narrowed;
+  device.body = bind_indices(lowering, device, narrowed);
+  for (const Variable& value : free_variables(kernel.body)) {
+    if (narrowed.contains(value)) continue;
+    const bool fits = value->dtype == i64 && lowering.analyzer.fits(value, i32);
+    const Variable scalar = fits ? narrowed[value] = make_variable(value->name, i32) : value;
+    device.parameters.push_back({.scalar = scalar, .value = cast(value, scalar->dtype)});
+  }
+
+  const Analyzer::Scope scope(lowering.analyzer);
+  lowering.analyzer.enter(lowering.program.front(), 0);
+  append(device.body, narrow_indices(Flattener().rewrite_block(kernel.body), std::move(narrowed), lowering.analyzer));
+  return device;
+}
+
+}  // namespace tilepp::lower

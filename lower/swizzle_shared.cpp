@@ -1,0 +1,152 @@
+// Replays each access of a tile for one warp, under each candidate swizzle, and counts the wavefronts.
+
+#include <array>
+#include <bit>
+
+#include "ir/effects.h"
+#include "ir/rewrite.h"
+#include "ir/visit.h"
+#include "lower/passes.h"
+
+namespace tilepp::lower {
+
+using namespace ir;
+
+namespace {
+
+constexpr int bank_count = 32;
+constexpr int bank_bytes = 4;
+/// log2 of the bytes that all banks hold side by side.
+constexpr int row_bits = 7;
+
+struct WarpAccess {
+  std::array<int64_t, warp_size> addresses;
+  int bytes;
+
+  bool operator==(const WarpAccess&) const = default;
+};
+
+struct TileUse {
+  std::vector<WarpAccess> accesses;
+  int widest = 1;
+  bool is_addressed = false;  ///< Inline PTX expects row-major order.
+};
+
+/// The offset in one lane of the first warp, with every other variable and every load taken as 0.
+Scalar sample(const Expr& expr, const ThreadGroup& group, int lane, const Substitution& lets, int depth = 0) {
+  constexpr int max_depth = 4;
+  if (const auto* value = expr.as<Scalar>()) return *value;
+  const Scalar zero = Scalar::from_integer(0, expr.dtype());
+  if (const auto* variable = expr.as<Variable>()) {
+    if (*variable == group.lane || *variable == group.thread) return Scalar::from_integer(lane);
+    const auto let = lets.find(*variable);
+    return let != lets.end() && depth < max_depth ? sample(let->second, group, lane, lets, depth + 1) : zero;
+  }
+  const auto* node = expr.as<Call>();
+  if (!node) return zero;
+  std::array<Scalar, 3> operands;
+  for (size_t i = 0; i < node->operands.size(); ++i) operands[i] = sample(node->operands[i], group, lane, lets, depth);
+  return evaluate(node->op, expr.dtype(), {operands.data(), node->operands.size()}).value_or(zero);
+}
+
+int64_t swizzled(int64_t address, const Swizzle& swizzle) {
+  return address ^ ((address >> swizzle.shift) & (((int64_t{1} << swizzle.bits) - 1) << swizzle.base));
+}
+
+/// A wide access is served a half or a quarter of a warp at a time.
+int wavefronts(const WarpAccess& access, const Swizzle& swizzle) {
+  const int lanes_at_once = warp_size / std::max(access.bytes / bank_bytes, 1);
+  int total = 0;
+  for (int first = 0; first < warp_size; first += lanes_at_once) {
+    std::array<int64_t, warp_size> words{};
+    std::array<int, bank_count> load{};
+    int distinct = 0;
+    for (int lane = first; lane < first + lanes_at_once; ++lane) {
+      const int64_t word = swizzled(access.addresses[lane], swizzle) / bank_bytes;
+      if (std::find(words.begin(), words.begin() + distinct, word) != words.begin() + distinct) continue;
+      words[distinct++] = word;
+      ++load[word & (bank_count - 1)];
+    }
+    total += *std::ranges::max_element(load);
+  }
+  return total;
+}
+
+Swizzle best_swizzle(const Buffer& tile, const TileUse& use) {
+  const auto cost = [&](const Swizzle& swizzle) {
+    int total = 0;
+    for (const WarpAccess& access : use.accesses) total += wavefronts(access, swizzle);
+    return total;
+  };
+  int least = 0;
+  for (const WarpAccess& access : use.accesses) least += std::max(access.bytes / bank_bytes, 1);
+  Swizzle best;
+  int best_cost = cost(best);
+  const int base = std::countr_zero(static_cast<unsigned>(std::max(use.widest, bank_bytes)));
+  const int64_t bytes = element_count(tile) * size_of(tile->dtype);
+  for (int from = row_bits; best_cost > least && (int64_t{1} << from) < bytes; ++from) {
+    for (int bits = row_bits - base; bits > 0; --bits) {
+      const Swizzle candidate{bits, base, from - base};
+      if (const int candidate_cost = cost(candidate); candidate_cost < best_cost) {
+        best = candidate;
+        best_cost = candidate_cost;
+      }
+    }
+  }
+  return best;
+}
+
+std::unordered_map<Buffer, TileUse> survey(const Lowering& lowering) {
+  std::unordered_map<Buffer, TileUse> uses;
+  Substitution lets;
+  for_each_stmt(lowering.program, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<Let>()) lets[let->variable] = let->value;
+    for_each_access(stmt, [&](const Place& place, unsigned mask) {
+      const auto& pointer = std::get<Pointer>(place);
+      if (pointer.buffer->space != Space::shared) return;
+      WarpAccess access{{}, stmt.as<Move>() ? stmt.as<Move>()->bytes : size_of(pointer.dtype)};
+      for (int lane = 0; lane < warp_size; ++lane)
+        access.addresses[lane] =
+            (sample(pointer.offset, lowering.group, lane, lets).integer() & INT32_MAX) * pointer.unit;
+      TileUse& use = uses[pointer.buffer];
+      use.widest = std::max(use.widest, access.bytes);
+      use.is_addressed |= mask == (reads | writes);
+      if (std::ranges::find(use.accesses, access) == use.accesses.end()) use.accesses.push_back(access);
+    });
+  });
+  return uses;
+}
+
+class Swizzler : public Rewriter {
+ public:
+  explicit Swizzler(const std::unordered_map<Buffer, Swizzle>& swizzles) : swizzles_(swizzles) {}
+
+  Place rewrite_place(const Place& place) override {
+    auto pointer = std::get<Pointer>(Rewriter::rewrite_place(place));
+    const auto found = swizzles_.find(pointer.buffer);
+    if (found == swizzles_.end()) return pointer;
+    const auto [bits, base, shift] = found->second;
+    const Expr mask = constant((((int64_t{1} << bits) - 1) << base) / pointer.unit);
+    const Expr flips = call(Op::bit_and, {call(Op::shr, {pointer.offset, constant(shift)}), mask});
+    pointer.offset = call(Op::bit_xor, {pointer.offset, flips});
+    return pointer;
+  }
+
+ private:
+  const std::unordered_map<Buffer, Swizzle>& swizzles_;
+};
+
+}  // namespace
+
+void swizzle_shared(Lowering& lowering) {
+  for (const auto& [tile, use] : survey(lowering)) {
+    const auto [entry, is_free] = lowering.swizzles.try_emplace(tile);
+    if (is_free && !use.is_addressed) entry->second = best_swizzle(tile, use);
+    // The user's swizzle may be too fine for a view of wider elements.
+    if ((1 << entry->second.base) < use.widest) entry->second = {};
+  }
+  std::erase_if(lowering.swizzles, [](const auto& entry) { return entry.second.bits == 0; });
+  if (!lowering.swizzles.empty()) lowering.program = Swizzler(lowering.swizzles).rewrite_block(lowering.program);
+}
+
+}  // namespace tilepp::lower

@@ -1,0 +1,165 @@
+#include "lower/vectorize.h"
+
+#include <utility>
+
+#include "ir/effects.h"
+#include "ir/rewrite.h"
+#include "ir/visit.h"
+#include "lower/contiguity.h"
+
+namespace tilepp::lower {
+
+using namespace ir;
+
+namespace {
+
+class Vectorizer : public Rewriter {
+ public:
+  Vectorizer(Variable index, int width, const Block& body, Lowering& lowering)
+      : index_(std::move(index)), width_(width), lowering_(lowering), bound_(bound_variables(body)) {
+    for_each_stmt(body, [&](const Stmt& stmt) {
+      for_each_access(stmt, [&](const Place& place, unsigned) { last_access_[buffer_of(place)] = stmt.get(); });
+    });
+    const Effects effects = effects_of(body);
+    is_ordered_ = effects.acquires || effects.releases;
+  }
+
+  Expr rewrite_expr(const Expr& expr) override {
+    if (const auto* read = expr.as<Load>()) {
+      const auto& pointer = std::get<Pointer>(read->place);
+      // An earlier store of this iteration may be what it reads.
+      if (changed_.contains(pointer.buffer) || piece_bytes(pointer) == 0) return rewrite_operands(expr);
+      return load(pointer_to(loaded(pointer), index_));
+    }
+    const auto* node = expr.as<Call>();
+    if (!node || !is_lazy(node->op)) return rewrite_operands(expr);
+    const Expr common = common_value(node->operands[0]);
+    std::vector<Expr> operands = {common ? common : rewrite_expr(node->operands[0])};
+    for (size_t i = 1; i < node->operands.size(); ++i)
+      operands.push_back(
+          under(common, i == 1 && node->op != Op::logical_or, [&] { return rewrite_expr(node->operands[i]); }));
+    return call(node->op, std::move(operands));
+  }
+
+  void rewrite_stmt(const Stmt& stmt, Block& out) override {
+    where_ = stmt.where();
+    if (const auto* branch = stmt.as<If>()) {
+      const Expr common = common_value(branch->condition);
+      If result{common ? common : rewrite_expr(branch->condition)};
+      result.then_body = under(common, true, [&] { return rewrite_block(branch->then_body); });
+      result.else_body = under(common, false, [&] { return rewrite_block(branch->else_body); });
+      return out.push_back(make(stmt.where(), std::move(result)));
+    }
+    bool has_blocks = false;
+    for_each_block(stmt, [&](const Block&) { has_blocks = true; });
+    const Stmt result = has_blocks ? stmt : rewrite_fields(stmt);
+    const auto* store = result.as<Store>();
+    // A store can wait for the end of the loop if it is the last word on its buffer.
+    if (store && last_access_.at(buffer_of(store->place)) == stmt.get() &&
+        piece_bytes(std::get<Pointer>(store->place)) > 0) {
+      out.push_back(make(where_, Store{pointer_to(stored(std::get<Pointer>(store->place)), index_), store->value}));
+    } else {
+      out.push_back(result);
+    }
+    const Effects effects = effects_of({stmt});
+    for (const auto& [buffer, mask] : effects.buffers)
+      if (effects.changes(buffer)) changed_.insert(buffer);
+  }
+
+  Block before;
+  Block after;
+
+ private:
+  /// Runs `rewrite` on code that is reached when a condition is `holds`. A null condition varies in the vector.
+  template <class Rewrite>
+  std::invoke_result_t<Rewrite> under(const Expr& condition, bool holds, Rewrite rewrite) {
+    const Expr outer = std::exchange(
+        reached_, reached_ && condition ? both(reached_, holds ? condition : negation(condition)) : Expr());
+    auto result = rewrite();
+    reached_ = outer;
+    return result;
+  }
+
+  /// `condition` without the index, if it is the same in all iterations; else null.
+  Expr common_value(const Expr& condition) const {
+    return is_invariant(condition, bound_) && is_uniform(condition) ? substitute(condition, {{index_, constant(0)}})
+                                                                    : Expr();
+  }
+
+  bool is_uniform(const Expr& condition) const {
+    if (!mentions(condition, index_)) return true;
+    const auto* node = condition.as<Call>();
+    if (node && info(node->op).signature == Signature::logical)
+      return std::ranges::all_of(node->operands, [&](const Expr& operand) { return is_uniform(operand); });
+    const auto excess = lowering_.analyzer.excess(condition);
+    if (!excess) return false;
+    // excess = rest + constant + step * index. It changes sign only where the last two cross a multiple of rest's
+    // divisor.
+    const Linear rest = excess->filtered([&](const Linear::Term& term) { return !mentions(term.atom, index_); });
+    const int64_t step = excess->factor_of(index_);
+    const int64_t period = lowering_.analyzer.divisor(rest);
+    if (rest.terms.size() + (step != 0 ? 1 : 0) != excess->terms.size() || period == 0) return false;
+    const Interval offsets =
+        apply(Op::add, {excess->constant, excess->constant}, apply(Op::mul, {0, width_ - 1}, {step, step}));
+    const Interval periods = apply(Op::ceildiv, offsets, {period, period});
+    return periods.low == periods.high;
+  }
+
+  /// The size of the moves that can stand for this access; 0 if they would be no wider than it.
+  int piece_bytes(const Pointer& pointer) const {
+    if (!reached_ || is_ordered_ || !is_memory(pointer.buffer) || !is_invariant(pointer.offset, bound_)) return 0;
+    const int bytes = std::min(contiguous_alignment(pointer, index_, lowering_), width_ * size_of(pointer.dtype));
+    return bytes > size_of(pointer.dtype) ? bytes : 0;
+  }
+
+  Buffer loaded(const Pointer& pointer) {
+    const Expr key = select(reached_, load(pointer), constant(0, pointer.dtype));
+    for (const auto& [earlier, array] : loads_)
+      if (same(earlier, key)) return array;
+    const Buffer array = allocate(where_, pointer.buffer->name + "_in", Space::local, pointer.dtype, {width_}, before);
+    before.push_back(moves(pointer, array, true));
+    return loads_.emplace_back(key, array).second;
+  }
+
+  Buffer stored(const Pointer& pointer) {
+    Buffer array = allocate(where_, pointer.buffer->name + "_out", Space::local, pointer.dtype, {width_}, before);
+    after.push_back(moves(pointer, array, false));
+    return array;
+  }
+
+  Stmt moves(const Pointer& pointer, const Buffer& array, bool into_array) const {
+    const int bytes = piece_bytes(pointer);
+    Block pieces;
+    for (int first = 0; first < width_; first += bytes / size_of(pointer.dtype)) {
+      Pointer memory = pointer;
+      memory.offset = substitute(pointer.offset, {{index_, constant(first)}});
+      const Pointer local = pointer_to(array, constant(first));
+      pieces.push_back(make(where_, Move{into_array ? memory : local, into_array ? local : memory, bytes}));
+    }
+    return guarded(where_, reached_, std::move(pieces));
+  }
+
+  Variable index_;
+  int width_;
+  Lowering& lowering_;
+  std::unordered_set<Variable> bound_;
+  std::unordered_map<Buffer, const StmtNode*> last_access_;
+  std::unordered_set<Buffer> changed_;
+  std::vector<std::pair<Expr, Buffer>> loads_;
+  bool is_ordered_ = false;
+  Expr reached_ = truth(true);
+  Location where_;
+};
+
+}  // namespace
+
+Block vectorize(const Location& where, const Variable& index, int width, const Block& body, Lowering& lowering) {
+  Vectorizer vectorizer(index, width, body, lowering);
+  Block inner = vectorizer.rewrite_block(body);
+  Block out = std::move(vectorizer.before);
+  out.push_back(counted_loop(where, index, constant(width), std::move(inner), For::Kind::unrolled));
+  append(out, vectorizer.after);
+  return out;
+}
+
+}  // namespace tilepp::lower
