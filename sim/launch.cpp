@@ -6,8 +6,7 @@
 namespace tilepp::sim {
 namespace {
 
-constexpr uint64_t kMaxQuantum = 128;      // instructions that a warp runs in a row
-constexpr uint64_t kHopelessPolls = 4096;  // by every warp that can run, while nothing changes
+constexpr uint64_t kMaxQuantum = 128;  // instructions that a warp runs in a row
 
 // SplitMix64's finalizer.
 uint64_t mix(uint64_t x) {
@@ -94,8 +93,7 @@ void Launch::finish_block(Block& block) {
 }
 
 void Launch::check_for_hang(const Warp& warp) const {
-  const auto is_hopeless = [](const Warp* each) { return each->idle_polls() >= kHopelessPolls; };
-  const bool is_deadlock = is_hopeless(&warp) && std::ranges::all_of(ready_, is_hopeless);
+  const bool is_deadlock = warp.is_spinning() && std::ranges::all_of(ready_, &Warp::is_spinning);
   if (!is_deadlock && (steps - steps_at_last_finish_ <= options.step_limit || !warp.is_runnable())) return;
   const std::string thread = warp.describe(std::countr_zero(warp.alive() & ~warp.blocked()));
   const SourceLine& line = kernel.line_of(warp.position());

@@ -20,7 +20,8 @@ constexpr uint32_t kWindowReach = window_start(0);
 
 // The last part of a C++ name: `tile` for `kernel(float*)::tile`.
 std::string plain_name(std::string_view symbol) {
-  const std::string mangled(symbol);
+  const std::string mangled(
+      symbol.substr(0, symbol.find("_$_")));  // the optimizer numbers the parts of an array that it splits
   if (!mangled.starts_with("_Z")) return mangled;
   const std::unique_ptr<char, decltype(&std::free)> text(
       abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), &std::free);

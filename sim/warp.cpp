@@ -1,6 +1,7 @@
 #include "sim/warp.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "sim/launch.h"
@@ -9,6 +10,8 @@ namespace tilepp::sim {
 namespace {
 
 constexpr uint64_t kPollsBeforeDeferring = 64;
+// Long enough for every path of a divergent warp to have its turn.
+constexpr uint64_t kPollsPerFingerprint = kPollsBeforeDeferring * kLanes;
 constexpr uint32_t kNoRival = ~uint32_t{0};
 
 }  // namespace
@@ -28,7 +31,7 @@ void Warp::start() {
   next_ = 0;
   rival_rank_ = kNoRival;
   deferred_ = wrote_since_barrier = 0;
-  idle_polls_ = floor_ = 0;
+  floor_ = 0;
   knowledge = {};
   async_groups.clear();
   std::ranges::fill(frames_, std::byte{kPoison});
@@ -187,9 +190,15 @@ void Warp::unblock() {
 void Warp::note_poll(uint64_t address) {
   const uint64_t key = (address + position_) * 0x9e3779b97f4a7c15;
   if (std::exchange(recent_polls_[key >> 60], key) == key) {
-    idle_polls_ = idle_polls() + 1;
-    idle_since_ = launch.changes;
     yields_ = true;
+    if (std::exchange(idle_since_, launch.changes) != launch.changes) {
+      idle_polls_ = fingerprint_ = 0;
+      is_stationary_ = false;
+    }
+    if (++idle_polls_ % kPollsPerFingerprint == 0) {
+      const uint64_t current = fingerprint();
+      is_stationary_ = std::exchange(fingerprint_, current) == current;
+    }
   }
   if (++polls_ % kPollsBeforeDeferring == 0) {
     deferred_ |= active_;
@@ -197,7 +206,15 @@ void Warp::note_poll(uint64_t address) {
   }
 }
 
-uint64_t Warp::idle_polls() const { return idle_since_ == launch.changes ? idle_polls_ : 0; }
+uint64_t Warp::fingerprint() const {
+  const auto hash = [](const auto& values) {
+    return std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes()});
+  };
+  return hash(registers_) + hash(frames_);
+}
+
+bool Warp::is_spinning() const { return is_stationary_ && idle_since_ == launch.changes; }
 
 Observer Warp::observer(int lane) const {
   return {block.id(), thread(lane), block.floor, floor_, knowledge[lane].view};

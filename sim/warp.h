@@ -68,9 +68,8 @@ class Warp {
   // Tells the scheduler that the warp has read `address` to see whether another thread has changed it.
   void note_poll(uint64_t address);
   void yield() { yields_ = true; }
-  void note_work() { idle_polls_ = 0; }
-  // How often the warp has repeated a poll since anything in the launch changed.
-  uint64_t idle_polls() const;
+  // Whether the warp goes round a loop that changes none of its registers, so that only another warp can free it.
+  bool is_spinning() const;
 
   // The memory model. All of these do nothing when checks are off.
   Observer observer(int lane) const;
@@ -94,6 +93,7 @@ class Warp {
  private:
   void suspend(Mask mask, uint32_t target);
   bool regroup();
+  uint64_t fingerprint() const;
   [[noreturn]] void fail_parked();
 
   std::vector<Lanes> registers_;
@@ -115,8 +115,10 @@ class Warp {
 
   std::array<uint64_t, 16> recent_polls_{};
   uint64_t polls_ = 0;
-  uint64_t idle_polls_ = 0;
+  uint64_t idle_polls_ = 0;  // repeated since anything in the launch changed
   uint64_t idle_since_ = 0;  // a value of Launch::changes
+  uint64_t fingerprint_ = 0;
+  bool is_stationary_ = false;
 
   uint32_t floor_ = 0;
 };

@@ -28,11 +28,7 @@ class Load {
     const uint64_t first_address = Accessor(warp, std::countr_zero(mask)).evaluate(address_);
     for (const int lane : LanesOf(mask)) traffic.add(lane, load(warp, lane, used));
     if (access_.space != Space::parameter) traffic.count(warp.counters());
-    if (is_strong_) {
-      warp.note_poll(first_address);
-    } else if (traffic.lanes_in(Space::global) != 0) {
-      warp.note_work();
-    }
+    if (is_strong_) warp.note_poll(first_address);
   }
 
  private:
