@@ -102,7 +102,7 @@ Action decode_div(Decoder& decoder) {
 }
 
 template <bool is_max>
-Action decode_extremum(Decoder& decoder) {
+Action decode_floating_extremum(Decoder& decoder) {
   const bool prefers_nan = decoder.take("NaN");
   const auto pick = [=](auto a, auto b) { return extremum(a, b, is_max, prefers_nan); };
   const bool xors_signs = decoder.take("xorsign");
@@ -155,8 +155,8 @@ void add_floating_arithmetic(InstructionTable& table) {
   table.add_floating("div", decode_div);
   table.add_floating("fma", decode_fma);
   table.add_floating("mad", decode_fma);
-  table.add_floating("min", decode_extremum<false>);
-  table.add_floating("max", decode_extremum<true>);
+  table.add_floating("min", decode_floating_extremum<false>);
+  table.add_floating("max", decode_floating_extremum<true>);
   table.add_floating("abs", decode_sign<false>);
   table.add_floating("neg", decode_sign<true>);
   table.add_floating("copysign", decode_copysign);

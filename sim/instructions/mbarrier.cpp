@@ -91,7 +91,7 @@ Action decode_arrive(Decoder& decoder) {
   };
 }
 
-Action decode_wait(Decoder& decoder) {
+Action decode_mbarrier_wait(Decoder& decoder) {
   const bool acquires = !decoder.take("relaxed");
   const bool by_parity = decoder.take("parity");
   decoder.ignore({"acquire", "cta", "cluster"});
@@ -169,8 +169,8 @@ void add_mbarriers(InstructionTable& table) {
   table.add("mbarrier.complete_tx", decode_transaction<-1>);
   table.add("mbarrier.arrive", decode_arrive<false>);
   table.add("mbarrier.arrive_drop", decode_arrive<true>);
-  table.add("mbarrier.test_wait", decode_wait);
-  table.add("mbarrier.try_wait", decode_wait);
+  table.add("mbarrier.test_wait", decode_mbarrier_wait);
+  table.add("mbarrier.try_wait", decode_mbarrier_wait);
 }
 
 }  // namespace tilepp::sim
