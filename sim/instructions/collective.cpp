@@ -18,6 +18,7 @@ struct Answer {
 // Decodes the member mask. `answer(warp, lane, group)` gives a lane's result, where `group` is the members that came.
 template <class Function>
 Action collective(Decoder& decoder, const Destinations& destinations, Function answer) {
+  decoder.require_one({"sync"});
   return [=, members = decoder.source(kU32)](Warp& warp, Mask arriving) {
     const Mask mask = warp.gather(arriving, members);
     Lanes values{};
@@ -70,7 +71,6 @@ Action decode_vote(Decoder& decoder) {
 
 Action decode_match(Decoder& decoder) {
   const bool needs_all = decoder.require_one({"any", "all"}) == 1;
-  decoder.require_one({"sync"});
   const Type type = scalar_type(decoder);
   const Destinations destinations = decoder.destination_pair(kU32);
   const Register value = decoder.source(type);
@@ -120,11 +120,11 @@ Action decode_activemask(Decoder& decoder) {
 }  // namespace
 
 void add_collectives(InstructionTable& table) {
-  table.add("shfl.sync", decode_shfl);
-  table.add("vote.sync", decode_vote);
+  table.add("shfl", decode_shfl);
+  table.add("vote", decode_vote);
   table.add("match", decode_match);
-  table.add("redux.sync", decode_redux);
-  table.add("elect.sync", decode_elect);
+  table.add("redux", decode_redux);
+  table.add("elect", decode_elect);
   table.add("activemask", decode_activemask);
 }
 

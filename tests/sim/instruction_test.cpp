@@ -193,7 +193,7 @@ TEST(Instructions, WarpCollectives) {
                [](uint32_t i) { return (i + 1) % 32; });
   expect_lanes("mov.u32 %r1, %r0; shfl.sync.bfly.b32 %r1, %r1, 5, 31, -1", [](uint32_t i) { return i ^ 5; });
   expect_lanes("shfl.sync.idx.b32 %r1, %r0, 18, 0x101f, -1", [](uint32_t i) { return i / 16 * 16 + 2; });
-  expect_lanes("setp.lt.u32 %p1, %r0, 4; vote.sync.ballot.b32 %r1, !%p1, -1", [](uint32_t) { return ~15U; });
+  expect_lanes("setp.lt.u32 %p1, %r0, 4; vote.ballot.sync.b32 %r1, !%p1, -1", [](uint32_t) { return ~15U; });
   expect_lanes("shr.u32 %r2, %r0, 2; match.any.sync.b32 %r1, %r2, -1", [](uint32_t i) { return 15U << (i & 28); });
   expect_lanes("match.all.sync.b32 %r1|%p1, %r0, -1", [](uint32_t) { return 0U; });
   expect_lanes("setp.lt.u32 %p1, %r0, 16; selp.b32 %r2, 0xffff, 0xffff0000, %p1; redux.sync.add.s32 %r1, %r0, %r2",
