@@ -51,6 +51,18 @@ void declare(const Reduce& node, Effects& effects) {
   add_all(effects, node.sources, reads);
   add_all(effects, node.destinations, node.clear ? unsigned{writes} : reads | writes);
 }
+void declare(const Gemm& node, Effects& effects) {
+  add_all(effects, std::vector{node.a, node.b}, reads);
+  effects.add(node.c->buffer, node.clear ? unsigned{writes} : reads | writes);
+}
+void declare(const TileGemm& node, Effects& effects) {
+  add_all(effects, std::vector{node.a, node.b}, reads);
+  effects.add(node.accumulator, node.clear ? unsigned{writes} : reads | writes);
+}
+void declare(const Instruction& node, Effects& effects) {
+  add_all(effects, node.finishes_reading, reads);
+  add_all(effects, node.finishes_writing, writes);
+}
 void declare(const FragmentScan& node, Effects& effects) {
   add_all(effects, node.values, reads | writes);
   add_all(effects, node.carries, reads | writes);
@@ -97,11 +109,14 @@ void for_each_access(const Stmt& stmt, const std::function<void(const Place&, un
   for_each_operand(stmt, [&](const Expr& operand) {
     for_each_node(operand, [&](const Expr& node) {
       if (const auto* read = node.as<Load>()) visit(read->place, reads);
-      if (const auto* address = node.as<AddressOf>()) visit(address->place, reads | writes);
+      if (const auto* address = node.as<AddressOf>()) visit(address->place, address->access);
     });
   });
   if (const auto* store = stmt.as<Store>()) visit(store->place, writes);
   if (const auto* atomic = stmt.as<Atomic>()) visit(atomic->place, updates_atomically);
+  if (const auto* instruction = stmt.as<Instruction>())
+    for (const Pointer& output : instruction->outputs)
+      visit(output, instruction->reads_outputs ? reads | writes : unsigned{writes});
   if (const auto* move = stmt.as<Move>()) {
     visit(move->from, reads);
     visit(move->to, writes);

@@ -8,9 +8,6 @@
 
 namespace tilepp::ir {
 
-/// A mask of kinds of access.
-enum Access : uint8_t { reads = 1, writes = 2, updates_atomically = 4 };
-
 struct Effects {
   /// Each buffer with its Access mask, in order of first use.
   std::vector<std::pair<Buffer, unsigned>> buffers;
@@ -21,7 +18,9 @@ struct Effects {
   bool unknown = false;
 
   unsigned on(const Buffer& buffer) const;
-  bool changes(const Buffer& buffer) const { return (on(buffer) & (writes | updates_atomically)) != 0; }
+  bool changes(const Buffer& buffer) const {
+    return (on(buffer) & (writes | updates_atomically | starts_writing)) != 0;
+  }
   void add(const Buffer& buffer, unsigned mask);
 };
 

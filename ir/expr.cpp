@@ -22,7 +22,8 @@ void absorb(ExprNode& parent, const Expr& child) {
 }
 
 template <class Node>
-Expr place_node(Place place, DType dtype, bool reads_state) {
+Expr place_node(Node value, DType dtype, bool reads_state) {
+  const Place& place = value.place;
   ExprNode node{Scalar{}, dtype, reads_state, 1, std::hash<Buffer>()(buffer_of(place))};
   if (const auto* element = std::get_if<Element>(&place)) {
     ensure(element->indices.size() == element->view->shape.size(), "an element has an index for each axis");
@@ -30,7 +31,7 @@ Expr place_node(Place place, DType dtype, bool reads_state) {
   } else {
     absorb(node, std::get<Pointer>(place).offset);
   }
-  node.value = Node{std::move(place)};
+  node.value = std::move(value);
   return Expr(std::make_shared<const ExprNode>(std::move(node)));
 }
 
@@ -135,12 +136,12 @@ Expr reinterpret(Expr value, DType to) {
 
 Expr load(Place place) {
   const DType dtype = dtype_of(place);
-  return place_node<Load>(std::move(place), dtype, true);
+  return place_node(Load{std::move(place)}, dtype, true);
 }
 
-Expr address_of(Place place) {
+Expr address_of(Place place, unsigned access, int bytes) {
   const DType dtype = buffer_of(place)->space == Space::shared ? u32 : u64;
-  return place_node<AddressOf>(std::move(place), dtype, false);
+  return place_node(AddressOf{std::move(place), access, bytes}, dtype, false);
 }
 
 std::optional<int64_t> as_integer(const Expr& expr) {

@@ -129,9 +129,20 @@ struct Load {
   Place place;
 };
 
+/// A mask of kinds of access.
+enum Access : uint8_t {
+  reads = 1,
+  writes = 2,
+  updates_atomically = 4,
+  starts_writing = 8,  ///< Asynchronously: the data is there only after a wait.
+};
+
 /// For inline PTX: a u64 global address, or a u32 address in shared memory's window.
 struct AddressOf {
   Place place;
+  /// What the instruction does there. The default is for the user's own PTX, of which nothing is known.
+  unsigned access = reads | writes;
+  int bytes = 0;  ///< How many it touches in each thread; 0 if it works on a whole tile.
 };
 
 struct ExprNode {
@@ -156,7 +167,7 @@ Expr call(Op op, std::vector<Expr> operands);
 Expr cast(Expr value, DType to);
 Expr reinterpret(Expr value, DType to);
 Expr load(Place place);
-Expr address_of(Place place);
+Expr address_of(Place place, unsigned access = reads | writes, int bytes = 0);
 
 /// The value of an integer or boolean constant.
 std::optional<int64_t> as_integer(const Expr& expr);

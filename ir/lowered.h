@@ -36,12 +36,23 @@ struct HostProgram {
   std::vector<KernelSource> kernels;
 };
 
-/// A kernel's parameter: the tensor's address, or else `value`, computed on the host.
+/// How the tensor memory accelerator sees a tensor: with its own shape and strides, in tiled mode without interleaving,
+/// and as zeros outside. The variant's assumptions make sure that the map can be encoded.
+struct TensorMap {
+  std::vector<int> box;  ///< An extent for each of the tensor's axes, outermost first.
+  int swizzle_bytes;     ///< 0, 32, 64 or 128.
+
+  bool operator==(const TensorMap&) const = default;
+};
+
+/// A kernel's parameter: a map of the tensor, passed by value, whose address the u64 `scalar` stands for; or else the
+/// tensor's address; or else `value`, computed on the host.
 struct KernelParameter {
   Buffer tensor;
   bool read_only = false;
   Variable scalar;
   Expr value;  ///< Of `scalar`'s dtype.
+  std::optional<TensorMap> map;
 };
 
 struct SharedTile {
@@ -56,7 +67,15 @@ struct DeviceKernel {
   Location where;
   std::vector<KernelParameter> parameters;
   std::vector<Expr> grid;  ///< Three i64 host expressions, within CUDA's limits.
-  int threads = 0;
+  /// If set, the kernel is persistent: the launch cuts `grid[0]` down to the blocks (in whole clusters) that the device
+  /// runs at once, and this i32 stands for gridDim.x.
+  Variable resident_blocks;
+  int cluster = 1;  ///< Blocks along x in a cluster. The code itself declares it, and it divides `grid[0]`.
+  int threads = 0;  ///< With any that lowering added.
+  /// The threads that a Barrier waits for, from thread 0.
+  int synchronized_threads = 0;
+  /// The block has a multiprocessor to itself, and its warps trade registers.
+  bool trades_registers = false;
   bool fast_math = false;
   std::vector<SharedTile> tiles;
   int shared_bytes = 0;  ///< All of it is dynamic shared memory.

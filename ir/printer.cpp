@@ -13,11 +13,41 @@ namespace tilepp::ir {
 namespace {
 
 // In the order of StmtValue.
-constexpr std::string_view kinds[] = {
-    "let",           "assign",          "allocate", "if",     "for",      "loop",    "scope",   "exit", "require",
-    "print",         "store",           "atomic",   "kernel", "parallel", "threads", "copy",    "fill", "atomic_region",
-    "scan",          "reduce",          "sort",     "topk",   "annotate", "barrier", "shuffle", "ptx",  "call_kernel",
-    "fragment_scan", "fragment_reduce", "move",     "launch"};
+constexpr std::string_view kinds[] = {"let",
+                                      "assign",
+                                      "allocate",
+                                      "if",
+                                      "for",
+                                      "loop",
+                                      "scope",
+                                      "exit",
+                                      "require",
+                                      "print",
+                                      "store",
+                                      "atomic",
+                                      "kernel",
+                                      "parallel",
+                                      "threads",
+                                      "copy",
+                                      "fill",
+                                      "atomic_region",
+                                      "scan",
+                                      "reduce",
+                                      "sort",
+                                      "topk",
+                                      "annotate",
+                                      "barrier",
+                                      "shuffle",
+                                      "ptx",
+                                      "call_kernel",
+                                      "fragment_scan",
+                                      "fragment_reduce",
+                                      "move",
+                                      "launch",
+                                      "gemm",
+                                      "tile_gemm",
+                                      "release",
+                                      "instruction"};
 static_assert(std::size(kinds) == std::variant_size_v<StmtValue>);
 
 template <class Enum>
@@ -185,6 +215,8 @@ class Printer {
 
   std::string text(const KernelParameter& parameter) {
     if (!parameter.tensor) return join(declaration(parameter.scalar), " = ", parameter.value);
+    if (parameter.map)
+      return join(declaration(parameter.scalar), " = map of ", parameter.tensor, " box [", parameter.map->box, "]");
     return fmt::format("{}: {}{}*", text(parameter.tensor), when(parameter.read_only, "const "),
                        name_of(parameter.tensor->dtype));
   }
@@ -360,6 +392,20 @@ class Printer {
   void print(const FragmentReduce& node, Kind /*kind*/) {
     write("fragment_reduce ", node.values, " onto ", node.totals, " along ", node.axis);
     print(node.combiner);
+  }
+  void print(const Gemm& node, Kind /*kind*/) {
+    write("gemm ", node.a, ", ", node.b, node.clear ? " -> " : " onto ", node.c, when(node.tf32, " tf32"));
+  }
+  void print(const TileGemm& node, Kind /*kind*/) {
+    write(node.warpgroup_columns > 0 ? "wgmma " : "mma ", node.a, ", ", node.b, node.clear ? " -> " : " onto ",
+          node.accumulator);
+  }
+  void print(const Release& node, Kind /*kind*/) {
+    write("release ", node.tiles);
+    nest(node.body);
+  }
+  void print(const Instruction& node, Kind /*kind*/) {
+    write("instruction \"", escaped(node.text), "\" out(", node.outputs, ") in(", node.inputs, ")");
   }
   void print(const Move& node, Kind /*kind*/) { write("move ", node.bytes, " bytes ", node.from, " -> ", node.to); }
 

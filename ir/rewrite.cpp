@@ -99,10 +99,11 @@ Expr Rewriter::rewrite_operands(const Expr& expr) {
     return call(node->op, std::move(operands));
   }
   const auto* read = expr.as<Load>();
-  Place place = read ? read->place : expr.as<AddressOf>()->place;
+  const auto* address = expr.as<AddressOf>();
+  Place place = read ? read->place : address->place;
   fields(place);
   if (!fields.changed) return expr;
-  return read ? load(std::move(place)) : address_of(std::move(place));
+  return read ? load(std::move(place)) : address_of(std::move(place), address->access, address->bytes);
 }
 
 Stmt Rewriter::rewrite_fields(const Stmt& stmt) {

@@ -13,6 +13,7 @@ class Rewriter {
 
   virtual Expr rewrite_expr(const Expr& expr) { return rewrite_operands(expr); }
   virtual Place rewrite_place(const Place& place);
+  virtual View rewrite_view(const View& view);
   /// Appends to `out` what replaces `stmt`.
   virtual void rewrite_stmt(const Stmt& stmt, Block& out) { out.push_back(rewrite_fields(stmt)); }
   virtual Block rewrite_block(const Block& block);
@@ -29,7 +30,6 @@ class Rewriter {
 
   Expr rewrite_operands(const Expr& expr);
   Stmt rewrite_fields(const Stmt& stmt);
-  View rewrite_view(const View& view);
 
  private:
   struct Fields;

@@ -11,6 +11,12 @@ DType accumulator_type(Combiner::Kind kind, DType source, DType destination) {
   return source == f64 || destination == f64 ? f64 : f32;
 }
 
+DType gemm_accumulator_type(DType a, DType b, DType c) {
+  if (a == f64 || b == f64 || c == f64) return f64;
+  if (is_float(a) || is_float(b) || is_float(c)) return f32;
+  return size_of(c) == 8 ? c : i32;
+}
+
 template <class T>
 Stmt make(const Location& where, T statement) {
   auto node = std::make_shared<StmtNode>();
@@ -50,5 +56,9 @@ template Stmt make(const Location&, FragmentScan);
 template Stmt make(const Location&, FragmentReduce);
 template Stmt make(const Location&, Move);
 template Stmt make(const Location&, Launch);
+template Stmt make(const Location&, Gemm);
+template Stmt make(const Location&, TileGemm);
+template Stmt make(const Location&, Release);
+template Stmt make(const Location&, Instruction);
 
 }  // namespace tilepp::ir

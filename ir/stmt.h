@@ -238,6 +238,20 @@ struct Reduce {
   TILEPP_FIELDS(sources, destinations, axis, clear, combiner)
 };
 
+/// In a kernel: `c += a * b`, or `c = a * b` with `clear`, for shapes (M, K), (K, N) and (M, N). `a` and `b` are read
+/// before `c` is written. Products are summed in `gemm_accumulator_type`.
+struct Gemm {
+  View a;
+  View b;
+  View c;
+  bool clear;
+  bool tf32;  ///< f32 operands may be rounded to 10 bits of mantissa.
+  TILEPP_FIELDS(a, b, c, clear, tf32)
+};
+
+/// f64 if any of the three is; else f32 if `a`, `b` or `c` is a float; else i32, or `c`'s dtype if that is wider.
+DType gemm_accumulator_type(DType a, DType b, DType c);
+
 /// On the host: a stable sort along `axis`. NaN is the largest value, and -0.0 equals 0.0.
 struct Sort {
   View source;
@@ -325,6 +339,37 @@ struct FragmentReduce {
   TILEPP_FIELDS(values, totals, axis, combiner)
 };
 
+/// A Gemm on tensor cores, of static shape, into a whole fragment that has their layout.
+struct TileGemm {
+  View a;  ///< In memory, or a whole fragment in the layout of a left operand.
+  View b;  ///< In memory.
+  Buffer accumulator;
+  bool clear;
+  DType operand_type;  ///< What the instruction multiplies; f32 stands for tf32.
+  /// The N of each wgmma, which runs asynchronously; 0 for mma.sync.
+  int warpgroup_columns;
+  TILEPP_FIELDS(a, b, accumulator, clear, operand_type, warpgroup_columns)
+};
+
+/// Hands the oldest stage of `tiles` back to whoever fills them, by running `body`. It may happen later than it stands.
+struct Release {
+  std::vector<Buffer> tiles;
+  Block body;
+  TILEPP_FIELDS(tiles, body)
+};
+
+/// PTX whose effects are known: those on its outputs, those that its addresses declare, and those of the asynchronous
+/// work that it waits for. Operands are numbered as in Ptx, and have 16 bits or more.
+struct Instruction {
+  std::string text;
+  std::vector<Expr> inputs;
+  std::vector<Pointer> outputs;  ///< In local arrays.
+  bool reads_outputs = false;
+  std::vector<Buffer> finishes_reading;
+  std::vector<Buffer> finishes_writing;
+  TILEPP_FIELDS(text, inputs, outputs, reads_outputs, finishes_reading, finishes_writing)
+};
+
 /// Moves `bytes` (a power of two up to 16) between memory and a local array in one aligned access.
 struct Move {
   Pointer from;
@@ -341,9 +386,10 @@ struct Launch {
 
 #undef TILEPP_FIELDS
 
-using StmtValue = std::variant<Let, Assign, Allocate, If, For, Loop, Scope, Exit, Require, Print, Store, Atomic, Kernel,
-                               Parallel, Threads, Copy, Fill, AtomicRegion, Scan, Reduce, Sort, TopK, Annotate, Barrier,
-                               Shuffle, Ptx, CallKernel, FragmentScan, FragmentReduce, Move, Launch>;
+using StmtValue =
+    std::variant<Let, Assign, Allocate, If, For, Loop, Scope, Exit, Require, Print, Store, Atomic, Kernel, Parallel,
+                 Threads, Copy, Fill, AtomicRegion, Scan, Reduce, Sort, TopK, Annotate, Barrier, Shuffle, Ptx,
+                 CallKernel, FragmentScan, FragmentReduce, Move, Launch, Gemm, TileGemm, Release, Instruction>;
 
 struct StmtNode {
   StmtValue value;

@@ -30,10 +30,10 @@ template <class Node>
 constexpr unsigned allowed_runners(bool lowering) {
   if (is_one_of<Node, Kernel, Sort, TopK, CallKernel, Launch>) return host;
   if (is_one_of<Node, Copy, Fill, AtomicRegion, Scan, Reduce>) return host | block;
-  if (is_one_of<Node, Parallel, Threads, Annotate>) return block;
-  if (is_one_of<Node, FragmentScan, FragmentReduce>) return lowering ? block : 0;
+  if (is_one_of<Node, Parallel, Threads, Annotate, Gemm>) return block;
+  if (is_one_of<Node, FragmentScan, FragmentReduce, TileGemm, Release>) return lowering ? block : 0;
   if (is_one_of<Node, Barrier, Shuffle>) return lowering ? device : unsigned{thread};
-  if (is_one_of<Node, Move>) return lowering ? device : 0;
+  if (is_one_of<Node, Move, Instruction>) return lowering ? device : 0;
   if (is_one_of<Node, Atomic, Ptx>) return device;
   return host | device | combining;
 }
@@ -41,10 +41,11 @@ constexpr unsigned allowed_runners(bool lowering) {
 /// The last level at which a statement like this may stand.
 Level last_level_of(const Stmt& stmt) {
   if (stmt.as<Copy>() || stmt.as<Fill>() || stmt.as<AtomicRegion>() || stmt.as<Scan>() || stmt.as<Reduce>() ||
-      stmt.as<Annotate>())
+      stmt.as<Annotate>() || stmt.as<Gemm>())
     return Level::tile;
   if (const auto* loop = stmt.as<Parallel>()) return loop->layout ? Level::scheduled : Level::tile;
-  return stmt.as<FragmentScan>() || stmt.as<FragmentReduce>() ? Level::scheduled : Level::per_thread;
+  return stmt.as<FragmentScan>() || stmt.as<FragmentReduce>() || stmt.as<TileGemm>() ? Level::scheduled
+                                                                                     : Level::per_thread;
 }
 
 class Verifier {
@@ -414,9 +415,10 @@ void verify(const DeviceKernel& kernel) {
   Verifier verifier(thread, true);
   verifier.bind(kernel.thread);
   for (const Variable& index : kernel.block) verifier.bind(index);
+  if (kernel.resident_blocks) verifier.bind(kernel.resident_blocks);
   for (const KernelParameter& parameter : kernel.parameters) {
     if (parameter.tensor) {
-      verifier.bind(parameter.tensor);
+      parameter.map ? verifier.bind(parameter.scalar) : verifier.bind(parameter.tensor);
       continue;
     }
     verifier.bind(parameter.scalar);

@@ -48,6 +48,7 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
       .where = lowering.where(),
       .grid = kernel.grid,
       .threads = lowering.group.size,
+      .synchronized_threads = lowering.group.size,
       .fast_math = kernel.options.fast_math,
       .tiles = lowering.tiles,
       .thread = make_variable("threadIdx.x", i32),

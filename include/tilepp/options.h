@@ -9,7 +9,15 @@ namespace tilepp {
 struct KernelOptions {
   int threads = 128;       ///< A multiple of 32, up to 1024.
   bool fast_math = false;  ///< Allows approximate exp, log, roots and division, and flushes subnormals.
+  /// Launches only as many blocks as run at once; each takes the grid's blocks in turn.
   bool persistent = false;
+  /// Blocks start in bands of this many along y, so that those running together share data in L2. 1 is plain order,
+  /// and 0 lets the compiler choose.
+  int block_group = 0;
+  /// 2 pairs blocks up, so that they fetch the tiles that both need only once.
+  int cluster = 1;
+  bool tma = true;              ///< Allows the tensor memory accelerator.
+  bool warp_specialize = true;  ///< Allows a warp of its own for fetching tiles.
 
   bool operator==(const KernelOptions&) const = default;
 };
