@@ -2,6 +2,21 @@ tilepp_add_library(codegen SOURCES
   atomics.cpp
   cuda.cpp
   expression.cpp
+  hand_written_sources.cpp
   helpers.cpp
+  host_expression.cpp
+  launcher.cpp
+  launcher_files.cpp
   names.cpp
   USES tilepp_ir)
+
+# Each exported source holds the text of these headers.
+set(support)
+foreach(header IN ITEMS tensor_checks.h launcher_support.h)
+  file(READ ${header} text)
+  string(APPEND support "${text}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+endforeach()
+file(CONFIGURE OUTPUT generated/launcher_support_text.h @ONLY
+  CONTENT "inline constexpr const char* launcher_support_text = R\"support(@support@)support\";\n")
+set_source_files_properties(launcher_files.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -9,6 +9,7 @@ tilepp_add_library(runtime
     device.cpp
     disk_cache.cpp
     emit.cpp
+    export.cpp
     files.cpp
     hand_written.cpp
     host_executor.cpp

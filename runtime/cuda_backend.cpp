@@ -191,11 +191,12 @@ void CudaBackend::load(LoadedKernel& kernel, const Binary& binary, const std::st
 }
 
 void CudaBackend::reserve_shared(const LoadedKernel& kernel, int64_t bytes) const {
-  if (bytes >= 0 && bytes <= default_shared_bytes) return;
-  int limit = 0;
+  if (bytes == 0) return;
   int fixed = 0;
-  driver_.device_get_attribute(&limit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device_);
   driver_.func_get_attribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.function);
+  if (bytes > 0 && bytes <= default_shared_bytes - fixed) return;
+  int limit = 0;
+  driver_.device_get_attribute(&limit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device_);
   if (bytes < 0 || bytes > limit - fixed)
     fail(kernel.where, "the kernel '{}' asks for {} bytes of shared memory, but the {} gives a block 0 to {}",
          kernel.name, bytes, name(), limit - fixed);

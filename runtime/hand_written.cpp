@@ -10,15 +10,15 @@ namespace {
 // Appended to the source, so that its PTX lists a kind and a size for each of the kernel's parameters.
 constexpr const char* probe = R"(
 namespace tilepp_probe {{
-template <class T> constexpr auto kind(T*, int) -> decltype(T(1) % T(1), 'i') {{
+template <class T> __device__ constexpr auto kind(T*, int) -> decltype(T(1) % T(1), 'i') {{
   return T(2) == T(1) ? 'b' : T(-1) < T(0) ? 'i' : 'u';
 }}
-template <class T> constexpr char kind(T**, int) {{ return 'p'; }}
-template <class T> constexpr char kind(T*, long) {{ return 'o'; }}
-constexpr char kind(float*, int) {{ return 'f'; }}
-constexpr char kind(double*, int) {{ return 'f'; }}
+template <class T> __device__ constexpr char kind(T**, int) {{ return 'p'; }}
+template <class T> __device__ constexpr char kind(T*, long) {{ return 'o'; }}
+__device__ constexpr char kind(float*, int) {{ return 'f'; }}
+__device__ constexpr char kind(double*, int) {{ return 'f'; }}
 template <int N> struct List {{ unsigned char values[N]; }};
-template <class... P> constexpr List<2 * sizeof...(P) + 1> describe(void (*)(P...)) {{
+template <class... P> __device__ constexpr List<2 * sizeof...(P) + 1> describe(void (*)(P...)) {{
   return {{{{1, (unsigned char)kind((P*)nullptr, 0)..., (unsigned char)(sizeof(P) > 8 ? 9 : sizeof(P))...}}}};
 }}
 }}

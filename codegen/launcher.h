@@ -1,0 +1,39 @@
+#pragma once
+
+// Prints lowered programs as C functions that check their arguments, run the host level and launch the kernels.
+
+#include <unordered_map>
+
+#include "codegen/cuda.h"
+
+namespace tilepp::codegen {
+
+struct ExportedProgram {
+  std::string function;  ///< A C identifier.
+  ir::HostProgram host;
+  /// For each of `host.kernels`: its fast variant, then its general one if they differ.
+  std::vector<std::vector<ir::DeviceKernel>> variants;
+  /// For each CallKernel: the dtypes of its kernel's parameters, u64 for a pointer.
+  std::unordered_map<const ir::CallKernel*, std::vector<DType>> parameter_types;
+};
+
+class HandWrittenSources;
+
+struct Launcher {
+  std::string declaration;  ///< With a comment, for a C header.
+  std::string definition;
+};
+
+/// Adds the kernels that the launcher needs to `kernels` and `hand_written`.
+Launcher print_launcher(const ExportedProgram& program, CudaSource& kernels, HandWrittenSources& hand_written);
+
+struct LauncherFiles {
+  std::string header;
+  std::string source;
+};
+
+/// `last_error` names the C function that gives the message of the calling thread's latest failure.
+LauncherFiles print_launcher_files(const std::vector<ExportedProgram>& programs, const std::string& last_error,
+                                   const std::vector<std::string>& archs);
+
+}  // namespace tilepp::codegen

@@ -1,0 +1,206 @@
+#pragma once
+
+// What exported launchers call. Each exported source holds a copy of this file.
+
+#include <cuda_runtime_api.h>
+
+#include <charconv>
+#include <cmath>
+#include <initializer_list>
+#include <string>
+#include <type_traits>
+
+#include "codegen/tensor_checks.h"
+
+namespace tilepp_launch {
+
+struct Failure {
+  cudaError_t code;
+  std::string message;
+};
+
+inline thread_local std::string last_error;
+
+/// Runs a launcher for a caller in C.
+template <class Body>
+int guarded(Body body) {
+  try {
+    body();
+    return cudaSuccess;
+  } catch (Failure& failure) {
+    last_error.swap(failure.message);
+    return failure.code;
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";
+    return cudaErrorMemoryAllocation;
+  }
+}
+
+inline std::string text(const char* piece) { return piece; }
+inline std::string text(const std::string& piece) { return piece; }
+inline std::string text(bool value) { return value ? "true" : "false"; }
+template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+std::string text(T value) {
+  char digits[32];
+  return {digits, std::to_chars(digits, digits + sizeof digits, value).ptr};
+}
+
+template <class... Parts>
+void print(const Parts&... parts) {
+  const std::string line = (text(parts) + ...) + "\n";
+  fwrite(line.data(), 1, line.size(), stdout);
+}
+
+template <class... Parts>
+[[noreturn]] void fail(cudaError_t code, const char* where, const Parts&... parts) {
+  throw Failure{code, text(where) + ": error: " + (text(parts) + ...)};
+}
+
+template <class... Parts>
+[[noreturn]] void refuse(const char* where, const Parts&... parts) {
+  fail(cudaErrorInvalidValue, where, parts...);
+}
+
+template <class... Parts>
+void check(cudaError_t code, const char* where, const Parts&... parts) {
+  if (code == cudaSuccess) return;
+  cudaGetLastError();  // It is reported here, and must not turn up in the caller's next check too.
+  fail(code, where, "cannot ", parts..., ": ", cudaGetErrorString(code));
+}
+
+inline void check_dim(long long size, const char* name, const char* where) {
+  if (size < 0) refuse(where, "the dim '", name, "' cannot be negative, but is ", size);
+}
+
+inline void check_tensors(tilepp_checks::Tensor* tensors, size_t count, const char* where) {
+  char message[1024];
+  if (!tilepp_checks::check(tensors, count, message, sizeof message)) refuse(where, text(+message));
+}
+
+template <class T>
+T divisor(T value, const char* where) {
+  if (value == 0) refuse(where, "division by zero; guard it with a branch or T.require");
+  return value;
+}
+
+template <class T>
+T shift_count(T count, const char* where) {
+  if (static_cast<unsigned long long>(count) >= 8 * sizeof(T))
+    refuse(where, "cannot shift by ", count, " bits; the count must be from 0 to ", 8 * sizeof(T) - 1);
+  return count;
+}
+
+/// An argument for an integer parameter of a hand-written kernel.
+template <class To, class From>
+To fitted(From value, int position, const char* where) {
+  const auto wide = static_cast<long double>(value);
+  const long double limit = std::ldexp(1.0L, 8 * sizeof(To) - std::is_signed_v<To>);
+  if (wide >= (std::is_signed_v<To> ? -limit : 0) && wide < limit && wide == std::trunc(wide)) return To(value);
+  refuse(where, "argument ", position, " of the kernel is ", value, ", which its parameter cannot hold");
+}
+
+inline unsigned long long address(const void* tensor, long long bytes = 0) {
+  return reinterpret_cast<uintptr_t>(tensor) + bytes;
+}
+
+/// A float of 8 or 16 bits. The host holds its value in a `float`.
+template <class Bits, int Mantissa, unsigned Largest, bool Saturates>
+struct NarrowFloat {
+  static constexpr unsigned sign = 1U << (8 * sizeof(Bits) - 1);
+  static constexpr int least_exponent = 2 - static_cast<int>(sign >> (Mantissa + 1));
+
+  static Bits encode(long double value) {
+    if (std::isnan(value)) return sign - 1;
+    const long double size = std::fmin(std::fabs(value), 0x1p128L);
+    const int exponent = size == 0 || std::ilogb(size) < least_exponent ? least_exponent : std::ilogb(size);
+    const unsigned code = ((exponent - least_exponent) << Mantissa) + std::lrint(std::ldexp(size, Mantissa - exponent));
+    return (std::signbit(value) ? sign : 0) | (code <= Largest ? code : Saturates ? Largest : Largest + 1);
+  }
+  static float decode(Bits bits) {
+    const unsigned code = bits & (sign - 1);
+    const int steps = code >> Mantissa > 0 ? static_cast<int>(code >> Mantissa) - 1 : 0;
+    const float size = code <= Largest
+                           ? std::ldexp(float(code - (steps << Mantissa)), least_exponent + steps - Mantissa)
+                       : code % (1U << Mantissa) == 0 ? INFINITY
+                                                      : NAN;
+    return bits & sign ? -size : size;
+  }
+  static float round(long double value) { return decode(encode(value)); }
+};
+using f8e4m3 = NarrowFloat<unsigned char, 3, 0x7E, true>;
+using f8e5m2 = NarrowFloat<unsigned char, 2, 0x7B, true>;
+using f16 = NarrowFloat<unsigned short, 10, 0x7BFF, false>;
+using bf16 = NarrowFloat<unsigned short, 7, 0x7F7F, false>;
+
+/// Lives in stream order from here to the end of its scope, however that ends.
+class Temporary {
+ public:
+  Temporary(const char* name, long long bytes, std::initializer_list<long long> shape, cudaStream_t stream,
+            const char* where)
+      : stream_(stream) {
+    for (const long long extent : shape) {
+      if (extent < 0) refuse(where, "the temporary '", name, "' has a negative extent, ", extent);
+      if (extent == 0) bytes = 0;
+    }
+    for (const long long extent : shape) {
+      if (bytes > 0 && extent > INT64_MAX / bytes) refuse(where, "the temporary '", name, "' takes over 2^63 bytes");
+      bytes *= extent;
+    }
+    if (bytes > 0)
+      check(cudaMallocAsync(&data_, bytes, stream), where, "allocate ", bytes, " bytes for the temporary '", name, "'");
+  }
+  ~Temporary() {
+    if (data_) cudaFreeAsync(data_, stream_);
+  }
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+
+  void* data() const { return data_; }
+
+ private:
+  void* data_ = nullptr;
+  cudaStream_t stream_;
+};
+
+struct Extents {
+  long long x = 1;
+  long long y = 1;
+  long long z = 1;
+
+  bool empty() const { return x < 1 || y < 1 || z < 1; }
+  std::string str() const { return "(" + text(x) + ", " + text(y) + ", " + text(z) + ")"; }
+  dim3 narrowed() const { return {unsigned(x), unsigned(y), unsigned(z)}; }
+};
+
+inline void reserve_shared(const void* kernel, long long bytes, const char* where) {
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel), where, "load the kernel");
+  const int fixed = static_cast<int>(attributes.sharedSizeBytes);
+  if (bytes >= 0 && bytes <= 48 * 1024 - fixed) return;
+  int device = 0;
+  int limit = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+  if (bytes < 0 || bytes > limit - fixed)
+    refuse(where, "the kernel asks for ", bytes, " bytes of shared memory, but a block gets 0 to ", limit - fixed);
+  // Always the most, so that two threads that ask for different sizes cannot undo each other.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit - fixed), where,
+        "reserve shared memory");
+}
+
+/// Each argument has the size and the bits of its parameter.
+template <class... Arguments>
+void launch(const void* kernel, Extents grid, Extents block, long long shared_bytes, cudaStream_t stream,
+            const char* where, Arguments... arguments) {
+  if (grid.empty()) return;
+  if (grid.x > INT32_MAX || grid.y > 65535 || grid.z > 65535)
+    refuse(where, "the kernel has the grid ", grid.str(), ", but CUDA's largest is (2147483647, 65535, 65535)");
+  if (block.empty() || block.x > 1024 || block.y > 1024 || block.z > 64 || block.x * block.y * block.z > 1024)
+    refuse(where, "the kernel has the block ", block.str(), ", but a block has 1 to 1024 threads, at most 64 along z");
+  if (shared_bytes != 0) reserve_shared(kernel, shared_bytes, where);
+  void* pointers[] = {&arguments..., nullptr};
+  check(cudaLaunchKernel(kernel, grid.narrowed(), block.narrowed(), pointers, shared_bytes, stream), where,
+        "launch the kernel");
+}
+
+}  // namespace tilepp_launch

@@ -1,0 +1,28 @@
+add_executable(write_exports write_exports.cpp)
+tilepp_configure(write_exports)
+target_link_libraries(write_exports PRIVATE tilepp::tilepp)
+
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports)
+add_custom_command(OUTPUT ${exports}/first.cu ${exports}/first.h ${exports}/second.cu ${exports}/second.h
+  COMMAND ${CMAKE_COMMAND} -E env TILEPP_CACHE_DIR=${Tilepp_BINARY_DIR}/kernel-cache $<TARGET_FILE:write_exports> ${exports}
+  DEPENDS write_exports
+  VERBATIM)
+
+# Only PTX, which the simulator runs and any GPU's driver compiles.
+foreach(name IN ITEMS first second)
+  tilepp_compile_cuda(launchers ${exports}/${name}.cu
+    FLAGS -gencode=arch=compute_80,code=compute_80 -Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
+endforeach()
+add_library(exported_launchers STATIC from_c.c ${launchers} ${exports}/first.h ${exports}/second.h)
+target_include_directories(exported_launchers PUBLIC ${exports})
+
+add_library(launcher_tests OBJECT launchers_test.cpp ${exports}/first.h ${exports}/second.h)
+tilepp_configure(launcher_tests)
+target_compile_options(launcher_tests PRIVATE -O0)
+target_link_libraries(launcher_tests PUBLIC exported_launchers CUDA::toolkit GTest::gmock)
+
+tilepp_add_test(export SOURCES export_test.cpp USES launcher_tests exported_launchers tilepp::tilepp tilepp_cudart)
+
+# The same tests on the real CUDA runtime, for the GPU kit.
+add_executable(export_gpu_test)
+target_link_libraries(export_gpu_test PRIVATE launcher_tests exported_launchers CUDA::cudart GTest::gtest_main)

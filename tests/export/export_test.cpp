@@ -1,0 +1,65 @@
+#include <cmath>
+
+#include "codegen/launcher_support.h"
+#include "ir/scalar.h"
+#include "tests/runtime/support.h"
+
+namespace tilepp::test {
+namespace {
+
+Program with_tile(const char* name, int bytes) {
+  Builder T(name);
+  auto x = T.inout("x", {bytes}, u8);
+  for ([[maybe_unused]] auto block : T.Kernel(1, {.threads = 1024})) {
+    auto tile = T.alloc_shared({bytes}, u8);
+    T.copy(x, tile);
+    T.copy(tile, x);
+  }
+  return T.finish();
+}
+
+TEST(Export, MustFitEveryArchitecture) {
+  const Program program = with_tile("large", 128 * 1024);
+  EXPECT_THAT(export_program(program, {.archs = {"sm_80", "sm_90a"}}).header, HasSubstr("compute_90a,code=sm_90a"));
+  expect_error([&] { export_program(program, {.archs = {"sm_80", "sm_120a"}}); }, {"shared memory"}, 0);
+}
+
+TEST(Export, MakesDistinctIdentifiersAndSaysSo) {
+  const Export result = export_programs({with_tile("scan<4>", 1024), with_tile("scan<4>", 2048)});
+  EXPECT_EQ(result.name, "scan_4");
+  EXPECT_THAT(result.header, HasSubstr("int scan_4(uint8_t* x, struct CUstream_st* stream);"));
+  EXPECT_THAT(result.header, HasSubstr("int scan_4_2("));
+  EXPECT_THAT(result.remarks, testing::Contains(testing::Field(&Remark::message, HasSubstr("'scan_4_2'"))));
+}
+
+TEST(Export, RefusesWhatItCannotWrite) {
+  const Program program = add_amount();
+  expect_error([] { export_programs({}); }, {"no programs"}, 0);
+  expect_error([&] { export_program(program, {.name = "../x"}); }, {"'../x'"}, 0);
+  expect_error([&] { export_program(program, {.functions = {"a", "b"}}); }, {"2 function names"}, 0);
+  expect_error([&] { export_program(program).write("/dev/null/out"); }, {"'/dev/null/out'"}, 0);
+}
+
+template <class Format>
+void expect_like_the_language(DType dtype) {
+  for (uint64_t bits = 0; bits < uint64_t{1} << 8 * size_of(dtype); ++bits) {
+    const double value = ir::Scalar{dtype, bits}.to_double();
+    ASSERT_THAT(Format::decode(bits), testing::NanSensitiveFloatEq(value)) << bits;
+    const double tie = (value + ir::Scalar{dtype, bits | 1}.to_double()) / 2;
+    for (const double near : {value, tie, std::nextafter(tie, 0.0), value * 1.003, value * 3}) {
+      if (std::isnan(near)) continue;
+      ASSERT_EQ(Format::encode(near), ir::Scalar::from_double(near, dtype).bits) << near;
+    }
+  }
+  EXPECT_TRUE(std::isnan(Format::round(NAN)));
+}
+
+TEST(Export, RoundsNarrowFloatsAsTheLanguageDoes) {
+  expect_like_the_language<tilepp_launch::f16>(f16);
+  expect_like_the_language<tilepp_launch::bf16>(bf16);
+  expect_like_the_language<tilepp_launch::f8e4m3>(f8e4m3);
+  expect_like_the_language<tilepp_launch::f8e5m2>(f8e5m2);
+}
+
+}  // namespace
+}  // namespace tilepp::test

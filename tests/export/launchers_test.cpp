@@ -1,0 +1,126 @@
+// Exported launchers, through the CUDA runtime alone: the simulator's stand-in here, and the real one in the GPU kit.
+
+#include <cuda_runtime_api.h>
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "first.h"
+#include "second.h"
+
+extern "C" int row_cumsum_from_c(const float* x, float* y, int64_t rows);
+
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+template <class E>
+class OnDevice {
+ public:
+  explicit OnDevice(const std::vector<E>& values) : size_(values.size()) {
+    EXPECT_EQ(cudaMalloc(&data_, size_ * sizeof(E)), cudaSuccess);
+    cudaMemcpy(data_, values.data(), size_ * sizeof(E), cudaMemcpyHostToDevice);
+    cudaDeviceSynchronize();
+  }
+  ~OnDevice() { cudaFree(data_); }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+  E* data() const { return static_cast<E*>(data_); }
+  std::vector<E> values() const {
+    std::vector<E> values(size_);
+    EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+    cudaMemcpy(values.data(), data_, size_ * sizeof(E), cudaMemcpyDeviceToHost);
+    return values;
+  }
+
+ private:
+  void* data_ = nullptr;
+  size_t size_;
+};
+
+template <class E>
+std::vector<E> counting(size_t count, E first) {
+  std::vector<E> values(count);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+TEST(Launcher, RunsAlignedAndMisalignedTensors) {
+  for (const int offset : {0, 1}) {
+    const OnDevice x(std::vector<float>(257, 1));
+    const OnDevice y(std::vector<float>(257, -1));
+    ASSERT_EQ(row_cumsum_from_c(x.data() + offset, y.data() + offset, 2), 0) << first_last_error();
+    std::vector<float> expected(257, -1);
+    for (int i = 0; i < 256; ++i) expected[offset + i] = i % 128 + 1;
+    EXPECT_EQ(y.values(), expected);
+  }
+  EXPECT_EQ(row_cumsum(nullptr, nullptr, 0, nullptr), 0);
+}
+
+TEST(Launcher, RefusesWrongArgumentsByName) {
+  const OnDevice x(std::vector<float>(512));
+  const auto refusal = [](int status) { return status == cudaErrorInvalidValue ? first_last_error() : "no refusal"; };
+  EXPECT_THAT(refusal(row_cumsum(x.data(), x.data() + 64, 1, nullptr)), HasSubstr("'y' is written, but overlaps"));
+  EXPECT_THAT(refusal(row_cumsum(nullptr, x.data(), 1, nullptr)), HasSubstr("'x' is a null pointer"));
+  EXPECT_THAT(refusal(row_cumsum(x.data(), x.data() + 128, -1, nullptr)),
+              AllOf(HasSubstr("kernel.h:"), HasSubstr("error: the dim 'rows' cannot be negative, but is -1")));
+}
+
+TEST(Launcher, RunsHostLoopsOnTheCallersStream) {
+  cudaStream_t stream = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  const OnDevice y(std::vector<int>(9, 1));
+  ASSERT_EQ(doubling(y.data(), 0, 9, stream), 0) << first_last_error();
+  EXPECT_EQ(y.values(), counting(9, 1));
+  cudaStreamDestroy(stream);
+}
+
+TEST(Launcher, LeaksNothingWhenItFails) {
+  const OnDevice y(std::vector<int>(13, 1));
+  size_t before = 0;
+  size_t after = 0;
+  size_t total = 0;
+  cudaMemGetInfo(&before, &total);
+  EXPECT_EQ(doubling(y.data(), 100, 13, nullptr), cudaErrorInvalidValue);
+  EXPECT_THAT(first_last_error(), HasSubstr("13 is \"unlucky\" */ 100%s \\"));
+  EXPECT_EQ(doubling(y.data(), 2 * total, 12, nullptr), cudaErrorMemoryAllocation);
+  EXPECT_THAT(first_last_error(), AllOf(HasSubstr("'spare room'"), HasSubstr(std::to_string(2 * total))));
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  EXPECT_EQ(y.values(), std::vector<int>(13, 1));
+  cudaMemGetInfo(&after, &total);
+  // A GPU's free memory also changes with other processes.
+  const char* device = std::getenv("TILEPP_DEVICE");
+  if (device && std::string_view(device) == "gpu") return;
+  EXPECT_EQ(after, before);
+}
+
+TEST(Launcher, TakesStridesScalarsAndAnyNames) {
+  const OnDevice x(counting<float>(6, 0));
+  const OnDevice y(std::vector<float>(4));
+  // 2049 is no f16, and rounds to 2048.
+  ASSERT_EQ(exp_launch(x.data(), 4, y.data(), 2049, true, -1, 2, nullptr), 0) << second_last_error();
+  EXPECT_THAT(y.values(), ElementsAre(4084, 4085, 4088, 4089));
+  EXPECT_EQ(exp_launch(x.data(), 4, y.data(), 1, false, 0, 2, nullptr), cudaErrorInvalidValue);
+  EXPECT_THAT(second_last_error(), AllOf(HasSubstr("write_exports.cpp:"), HasSubstr("division by zero")));
+}
+
+TEST(Launcher, OptsInToLargeSharedMemory) {
+  std::vector<float> values = counting<float>(16384, 0);
+  const OnDevice x(values);
+  ASSERT_EQ(large_tile(x.data(), nullptr), 0) << second_last_error();
+  EXPECT_EQ(x.values(), std::vector(values.rbegin(), values.rend()));
+}
+
+TEST(Launcher, KeepsHandWrittenSourcesApart) {
+  const OnDevice y(std::vector<float>(4, 1));
+  ASSERT_EQ(scale(y.data(), 2, nullptr), 0) << first_last_error();
+  ASSERT_EQ(scale_too(y.data(), 1, nullptr), 0) << second_last_error();
+  EXPECT_THAT(y.values(), ElementsAre(1, 100, 10, 1));
+  EXPECT_EQ(scale(y.data(), int64_t{1} << 40, nullptr), cudaErrorInvalidValue);
+  EXPECT_THAT(first_last_error(), HasSubstr("argument 2 of the kernel is 1099511627776"));
+}
+
+}  // namespace

@@ -1,0 +1,78 @@
+// Writes the two exports that the tests link together into the directory that it is given.
+
+#include <tilepp/tilepp.h>
+
+#include "samples/row_cumsum/kernel.h"
+
+using namespace tilepp;
+
+namespace {
+
+/// A running sum by doubling: host loops, a temporary, and a requirement.
+Program doubling() {
+  Builder T("doubling");
+  auto n = T.dynamic("n");
+  auto y = T.inout("y", {n}, i32);
+  auto spare = T.scalar("spare", i64);
+  auto previous = T.alloc_global({n}, i32, "previous");
+  T.alloc_global({spare}, u8, "spare room");
+  T.require(n != 13, "13 is \"unlucky\" */ 100%s \\");
+  for (auto round : T.Serial(64)) {
+    T.If(round >= T.ceil_log2(n), [&] { T.Break(); });
+    for (auto i : T.Kernel(n, {.threads = 32})) previous(i) = y(i);
+    for (auto i : T.Kernel(n, {.threads = 32})) y(i) += previous(i - (Expr(index_t{1}) << round));
+  }
+  return T.finish();
+}
+
+/// Names that C and CUDA reserve, strides, and scalars of every kind.
+Program awkward() {
+  Builder T("exp");
+  auto rows = T.dynamic("int64_t");
+  auto x = T.input("class", {rows, 2}, f32, {.strided = true});
+  auto y = T.output("stream\n*/", {rows, 2}, f32);
+  auto half = T.scalar("threadIdx", f16);
+  auto flag = T.scalar("class", boolean);
+  auto divisor = T.scalar("größe", i32);
+  auto twice = T.let(half + half, "twice");
+  auto quotient = T.let(12 / divisor, "stream");
+  for (auto row : T.Kernel(rows, {.threads = 32}))
+    for (auto i : T.Parallel(2)) y(row, i) = x(row, i) + T.if_then_else(flag, T.cast(twice, f32), 0.0f) + quotient;
+  return T.finish();
+}
+
+Program large_tile() {
+  Builder T("large_tile");
+  auto x = T.inout("x", {16384}, f32);
+  for ([[maybe_unused]] auto block : T.Kernel(1, {.threads = 1024})) {
+    auto tile = T.alloc_shared({16384}, f32);
+    T.copy(x, tile);
+    for (auto i : T.Parallel(16384)) x(i) = tile(16383 - i);
+  }
+  return T.finish();
+}
+
+/// Two sources that use the same names.
+Program hand_written(const char* name) {
+  Builder T(name);
+  auto y = T.inout("y", {4}, f32);
+  auto count = T.scalar("count", i64);
+  for (const char* factor : {"2", "5"})
+    T.call_kernel(std::string("#include <cuda_fp16.h>\n#define count_of(n) n\n#define FACTOR ") + factor + R"(
+extern "C" __global__ void scale(float* values, int count) {
+  if (threadIdx.x < count_of(count)) values[threadIdx.x] *= __half2float(__float2half(FACTOR));
+})",
+                  "scale", {1}, {32}, y(slice(1, 3)), count);
+  return T.finish();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 2) return 2;
+  const std::vector<std::string> archs = {"sm_80", "sm_90a"};
+  export_programs({samples::row_cumsum(128), doubling(), hand_written("scale")}, {.name = "first", .archs = archs})
+      .write(argv[1]);
+  export_programs({awkward(), large_tile(), hand_written("scale_too")}, {.name = "second", .archs = archs})
+      .write(argv[1]);
+}
