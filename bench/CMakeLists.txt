@@ -1,0 +1,30 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+set(TILEPP_BENCH_ARCH sm_90 CACHE STRING "The earliest GPU that runs the CUB peers")
+
+tilepp_compile_cuda(cub_peers cub_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
+tilepp_add_library(bench
+  SOURCES tile_benchmarks.cpp timing.cpp workload.cpp ${cub_peers}
+  USES tilepp::tilepp CUDA::toolkit)
+
+add_library(kernel_bench_main OBJECT kernel_bench.cpp)
+tilepp_configure(kernel_bench_main)
+# It spends its time in the libraries, and JSON and CLI11 are slow to optimize.
+target_compile_options(kernel_bench_main PRIVATE -O0)
+target_link_libraries(kernel_bench_main PUBLIC tilepp_bench CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_executable(kernel_bench)
+target_link_libraries(kernel_bench PRIVATE kernel_bench_main tilepp_bench CUDA::cudart)
+
+# With the stand-in CUDA runtime, the CUB peers run on the simulator too.
+add_executable(kernel_bench_simulated)
+target_link_libraries(kernel_bench_simulated PRIVATE kernel_bench_main tilepp_bench tilepp_cudart)
+add_test(NAME bench.peers COMMAND kernel_bench_simulated row_cumsum softmax rms_norm)
+set_tests_properties(bench.peers PROPERTIES ENVIRONMENT TILEPP_DEVICE=sim)
+
+add_executable(cpu_bench cpu_bench.cpp)
+tilepp_configure(cpu_bench)
+target_link_libraries(cpu_bench PRIVATE tilepp_bench tilepp_cudart)
+add_test(NAME bench.counts COMMAND cpu_bench --counts)
+
+add_subdirectory(kit)

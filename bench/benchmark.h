@@ -1,0 +1,63 @@
+#pragma once
+
+// A kernel benchmark: a program, its data and its right answer, and the peers that do the same work.
+
+#include <tilepp/signature.h>
+
+#include "bench/cub_peers.h"
+
+namespace tilepp::bench {
+
+/// One vector for each input tensor, or for each output, in the order of the parameters.
+using Arrays = std::vector<std::vector<float>>;
+
+/// One way to build the program.
+struct Tuning {
+  std::string label;
+  std::function<Program()> program;
+};
+
+struct Benchmark {
+  std::string name;
+  /// Picks the function of that name in kit/torch_peers.py, which gets the inputs and `axis`.
+  std::string operation;
+  int axis = -1;
+  /// The first is the one reported; --sweep also times the rest.
+  std::vector<Tuning> tunings;
+  /// Of the input tensors, by name. The outputs' follow from the program.
+  std::map<std::string, Shape> shapes;
+  std::map<std::string, Number> scalars;
+  /// Makes an input's element from a random number in [0, 1).
+  float (*element)(float) = [](float random) { return 2 * random - 1; };
+  std::function<Arrays(const Arrays& inputs)> answer;
+  /// A result may be off by `relative * |answer| + absolute`.
+  double relative = 0;
+  double absolute = 0;
+  CubPeer cub = nullptr;
+};
+
+/// On a GPU the tensors are many times its L2 cache; `small` ones suit the simulator.
+std::vector<Benchmark> tile_benchmarks(bool small);
+
+/// A benchmark's tensors on a device, with random inputs.
+class Workload {
+ public:
+  Workload(const Benchmark& benchmark, const Device& device);
+
+  const std::vector<Argument>& arguments() const { return arguments_; }
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  /// Of all the tensors: the least that a kernel must move.
+  uint64_t bytes() const;
+  void poison_outputs() const;
+  /// Describes the first wrong element; empty if there is none.
+  std::string check_outputs() const;
+
+ private:
+  const Benchmark& benchmark_;
+  std::vector<Tensor> tensors_;
+  std::vector<Argument> arguments_;
+  std::vector<std::pair<std::string, Tensor>> outputs_;
+  Arrays answer_;
+};
+
+}  // namespace tilepp::bench

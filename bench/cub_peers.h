@@ -1,0 +1,20 @@
+#pragma once
+
+// The benchmarks' work, done with CUB as its documentation recommends.
+
+#include <cstdint>
+
+namespace tilepp::bench {
+
+inline constexpr int peer_columns = 4096;
+inline constexpr float peer_epsilon = 1e-5F;
+
+/// Queues the work on the default stream, and returns a cudaError_t. `tensors` are the program's, in order, and `shape`
+/// is the first one's.
+using CubPeer = int (*)(void* const* tensors, const int64_t* shape);
+
+int cub_row_cumsum(void* const* tensors, const int64_t* shape);
+int cub_softmax(void* const* tensors, const int64_t* shape);
+int cub_rms_norm(void* const* tensors, const int64_t* shape);
+
+}  // namespace tilepp::bench

@@ -1,0 +1,198 @@
+// Times each benchmark beside a device copy of as many bytes, and beside CUB. It prints a line of JSON for each result
+// as soon as it has it. On the simulator it runs the same steps at small sizes, and prints no times.
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
+
+#include "bench/benchmark.h"
+#include "bench/timing.h"
+#include "runtime/cuda_backend.h"
+
+namespace tilepp::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Settings {
+  std::vector<std::string> names;
+  bool list = false;
+  bool describe = false;
+  bool sweep = false;
+  bool no_cub = false;
+};
+
+constexpr const char* launch_benchmark = "launch";
+
+void print(const Json& record) {
+  fmt::print("{}\n", record.dump(-1, ' ', false, Json::error_handler_t::replace));
+  std::fflush(stdout);
+}
+
+/// What a peer in another process needs to know.
+Json describe(const Benchmark& benchmark) {
+  Json inputs = Json::array();
+  for (const ParameterInfo& parameter : parameters_of(benchmark.tunings.front().program()))
+    if (parameter.role == ParameterInfo::Role::input)
+      inputs.push_back({{"shape", benchmark.shapes.at(parameter.name)}, {"dtype", name_of(parameter.dtype)}});
+  return {
+      {"benchmark", benchmark.name}, {"operation", benchmark.operation}, {"axis", benchmark.axis}, {"inputs", inputs}};
+}
+
+class Contest {
+ public:
+  Contest(const Benchmark& benchmark, const Device& device)
+      : benchmark_(benchmark),
+        device_(device),
+        backend_(dynamic_cast<runtime::CudaBackend&>(device.backend())),
+        workload_(benchmark, device) {}
+
+  /// Returns whether every contender was right.
+  bool run(const Settings& settings) {
+    const runtime::ContextScope scope = backend_.enter();
+    record("copy", "default", [&](Json& result) { copy(result); });
+    for (const Tuning& tuning : benchmark_.tunings) {
+      const bool first = &tuning == &benchmark_.tunings.front();
+      if (first || settings.sweep) record("tilepp", tuning.label, [&](Json& result) { ours(tuning, result); });
+      if (first && benchmark_.cub && !settings.no_cub) record("cub", "default", [&](Json& result) { cub(result); });
+    }
+    return all_right_;
+  }
+
+ private:
+  void record(const char* contender, const std::string& tuning, const std::function<void(Json&)>& measure) {
+    const Tensor& first = workload_.tensors().front();
+    Json result = {{"benchmark", benchmark_.name}, {"contender", contender},          {"tuning", tuning},
+                   {"shape", first.shape()},       {"dtype", name_of(first.dtype())}, {"bytes", workload_.bytes()}};
+    try {
+      measure(result);
+    } catch (const std::exception& error) {
+      result["error"] = error.what();
+      all_right_ = false;
+    }
+    print(result);
+  }
+
+  void time(const std::function<void()>& work, Json& result) const {
+    const double microseconds = device_microseconds(device_, work);
+    if (device_.kind() != DeviceKind::gpu) return;
+    result["microseconds"] = microseconds;
+    result["gb_per_s"] = static_cast<double>(workload_.bytes()) / microseconds / 1e3;
+  }
+
+  /// The result that is checked is the last timed run's.
+  void time_and_check(const std::function<void()>& work, Json& result) const {
+    workload_.poison_outputs();
+    time(work, result);
+    if (const std::string wrong = workload_.check_outputs(); !wrong.empty()) throw std::runtime_error(wrong);
+  }
+
+  void copy(Json& result) const {
+    const auto half = static_cast<index_t>(workload_.bytes() / 2);
+    const Tensor from = device_.empty({half}, u8);
+    const Tensor to = device_.empty({half}, u8);
+    const auto queue = [&](const Tensor& source, const Tensor& destination, index_t bytes) {
+      if (backend_.driver().memcpy_dtod_async(reinterpret_cast<uintptr_t>(destination.data()),
+                                              reinterpret_cast<uintptr_t>(source.data()), bytes, nullptr))
+        throw std::runtime_error("the driver refuses the copy");
+    };
+    // Random data, because memory draws less power, and may run faster, on zeros.
+    const Tensor& input = workload_.tensors().front();
+    const index_t input_bytes = input.size() * size_of(input.dtype());
+    for (index_t start = 0; start < half; start += input_bytes) {
+      const index_t bytes = std::min(input_bytes, half - start);
+      queue(input, from.slice(0, start, bytes), bytes);
+    }
+    time([&] { queue(from, to, half); }, result);
+  }
+
+  void ours(const Tuning& tuning, Json& result) const {
+    const Module module = device_.compile(tuning.program());
+    std::vector<LaunchReport> reports;
+    module.launch(workload_.arguments(), {.report = &reports});
+    for (const LaunchReport& report : reports)
+      result["kernels"].push_back({{"name", report.kernel},
+                                   {"threads", report.threads},
+                                   {"registers", report.registers},
+                                   {"shared_bytes", report.shared_bytes},
+                                   {"spill_bytes", report.spill_bytes}});
+    time_and_check([&] { module.launch(workload_.arguments()); }, result);
+  }
+
+  void cub(Json& result) const {
+    std::vector<void*> pointers;
+    for (const Tensor& tensor : workload_.tensors()) pointers.push_back(tensor.data());
+    const auto work = [&] {
+      if (const int status = benchmark_.cub(pointers.data(), workload_.tensors().front().shape().data()))
+        throw std::runtime_error(fmt::format("CUB fails with CUDA error {}", status));
+    };
+    time_and_check(work, result);
+  }
+
+  const Benchmark& benchmark_;
+  const Device& device_;
+  runtime::CudaBackend& backend_;
+  Workload workload_;
+  bool all_right_ = true;
+};
+
+void report_launch_cost(const Device& device) {
+  const bool on_gpu = device.kind() == DeviceKind::gpu;
+  const LaunchCost cost = launch_cost(device, on_gpu ? 200 : 1);
+  for (const auto& [contender, microseconds] : {std::pair("tilepp", cost.module), {"driver", cost.bare_driver}}) {
+    Json result = {{"benchmark", launch_benchmark}, {"contender", contender}, {"tuning", "default"}};
+    if (on_gpu) result["microseconds"] = microseconds;
+    print(result);
+  }
+}
+
+bool run(const Settings& settings) {
+  const Device device = Device::open();
+  if (device.kind() == DeviceKind::reference) throw std::runtime_error("benchmarks need a GPU or the simulator");
+  const std::vector<Benchmark> benchmarks = tile_benchmarks(device.kind() != DeviceKind::gpu);
+  if (settings.list) {
+    for (const Benchmark& benchmark : benchmarks) fmt::print("{}\n", benchmark.name);
+    fmt::print("{}\n", launch_benchmark);
+    return true;
+  }
+  if (settings.describe) {
+    Json all = {{"device", device.name()}, {"arch", device.arch()}};
+    for (const Benchmark& benchmark : benchmarks) all["benchmarks"].push_back(describe(benchmark));
+    print(all);
+    return true;
+  }
+  bool all_right = true;
+  for (const std::string& name : settings.names) {
+    const auto found = std::ranges::find(benchmarks, name, &Benchmark::name);
+    if (found != benchmarks.end()) {
+      all_right = Contest(*found, device).run(settings) && all_right;
+    } else if (name == launch_benchmark) {
+      report_launch_cost(device);
+    } else {
+      throw std::runtime_error(fmt::format("there is no benchmark named '{}'; --list shows them", name));
+    }
+  }
+  return all_right;
+}
+
+}  // namespace
+}  // namespace tilepp::bench
+
+int main(int argc, char** argv) {
+  tilepp::bench::Settings settings;
+  CLI::App app("Times Tilepp's kernels beside a device copy and CUB.");
+  app.add_option("names", settings.names, "The benchmarks to run");
+  app.add_flag("--list", settings.list, "Print the benchmarks' names");
+  app.add_flag("--describe", settings.describe, "Print the device and the benchmarks' inputs as JSON");
+  app.add_flag("--sweep", settings.sweep, "Also time other thread counts and tile sizes");
+  app.add_flag("--no-cub", settings.no_cub, "Leave CUB out");
+  app.require_option(1, 0);
+  CLI11_PARSE(app, argc, argv);
+  try {
+    return tilepp::bench::run(settings) ? 0 : 1;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 1;
+  }
+}

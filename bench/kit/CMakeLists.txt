@@ -1,0 +1,38 @@
+# The GPU kit is the install component gpu-kit, which the target gpu_kit builds. scripts/build-gpu-kit does both.
+add_custom_target(gpu_kit)
+set(in_kit COMPONENT gpu-kit EXCLUDE_FROM_ALL)
+
+function(add_to_kit folder)
+  foreach(target IN LISTS ARGN)
+    if(NOT TARGET ${target})
+      continue()
+    endif()
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL EXECUTABLE)
+      add_dependencies(gpu_kit ${target})
+      set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+      install(TARGETS ${target} RUNTIME_DEPENDENCY_SET gpu_kit RUNTIME DESTINATION ${folder} ${in_kit})
+    endif()
+  endforeach()
+endfunction()
+
+get_directory_property(samples DIRECTORY ${Tilepp_SOURCE_DIR}/samples BUILDSYSTEM_TARGETS)
+add_to_kit(samples ${samples})
+add_to_kit(tests kernels_test ops_test runtime_test)
+add_to_kit(export export_gpu_test)
+add_to_kit(bench kernel_bench)
+
+# Every library but libc's and the Toolkit's.
+install(RUNTIME_DEPENDENCY_SET gpu_kit
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so" "^lib(nv|cuda)"
+  LIBRARY DESTINATION lib ${in_kit})
+install(PROGRAMS run DESTINATION . ${in_kit})
+install(FILES torch_peers.py DESTINATION bench ${in_kit})
+
+set(trial ${CMAKE_CURRENT_BINARY_DIR}/trial)
+add_test(NAME kit.install COMMAND ${CMAKE_COMMAND} --install ${Tilepp_BINARY_DIR} --component gpu-kit --prefix ${trial})
+add_test(NAME kit.run
+  COMMAND ${trial}/run --device sim --jobs 2 --out ${trial}/results --cuda ${CUDAToolkit_BIN_DIR}/..
+          --stages tests,samples,bench --tests Module.RunsOnTwoStreamsFromTwoThreads --samples row_cumsum)
+set_tests_properties(kit.install PROPERTIES FIXTURES_SETUP gpu_kit)
+set_tests_properties(kit.run PROPERTIES FIXTURES_REQUIRED gpu_kit TIMEOUT 600)

@@ -1,0 +1,86 @@
+#include "bench/timing.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "runtime/cuda_backend.h"
+#include "runtime/pipeline.h"
+#include "samples/row_cumsum/kernel.h"
+
+namespace tilepp::bench {
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+double host_seconds(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+double device_microseconds(const Device& device, const std::function<void()>& work) {
+  const auto& backend = dynamic_cast<runtime::CudaBackend&>(device.backend());
+  const DriverTable& driver = backend.driver();
+  const runtime::ContextScope scope = backend.enter();
+  const bool on_gpu = device.kind() == DeviceKind::gpu;
+  std::vector<CUevent> events(on_gpu ? 32 : 2);
+  for (CUevent& event : events) driver.event_create(&event, CU_EVENT_DEFAULT);
+  // The warm-up also lets the host get ahead, so that the device never waits for a launch.
+  for (int i = 0; i < (on_gpu ? 10 : 0); ++i) work();
+  driver.event_record(events.front(), nullptr);
+  for (size_t i = 1; i < events.size(); ++i) {
+    work();
+    driver.event_record(events[i], nullptr);
+  }
+  device.synchronize();
+  std::vector<double> times;
+  for (size_t i = 1; i < events.size(); ++i) {
+    float milliseconds = 0;
+    if (driver.event_elapsed_time(&milliseconds, events[i - 1], events[i]) != CUDA_SUCCESS)
+      throw std::runtime_error("the driver gives no time between two events");
+    times.push_back(milliseconds * 1e3);
+  }
+  for (CUevent event : events) driver.event_destroy(event);
+  return median(times);
+}
+
+LaunchCost launch_cost(const Device& device, int launches) {
+  auto& backend = dynamic_cast<runtime::CudaBackend&>(device.backend());
+  const runtime::ContextScope scope = backend.enter();
+  const Program program = samples::row_cumsum(128, 32);
+  const Module module = device.compile(program);
+  const Tensor x = device.upload(std::vector<float>(128), {1, 128});
+  const Tensor y = device.empty({1, 128}, f32);
+
+  // The same kernel, loaded by hand. Its only scalar is the number of rows.
+  const ir::HostProgram host = runtime::lower_program(program);
+  const ir::DeviceKernel kernel =
+      runtime::lower_variant(host.kernels[0], host.kernels[0].fast_variant(), backend.target());
+  runtime::LoadedKernel loaded;
+  backend.load(loaded, runtime::compile_kernels({&kernel, 1}, host.kernels, backend.binary_arch()), kernel.name,
+               kernel.tiles);
+  std::array<void*, 2> tensors = {x.data(), y.data()};
+  int64_t rows = 1;
+  std::vector<void*> parameters;
+  for (const ir::KernelParameter& parameter : kernel.parameters)
+    parameters.push_back(parameter.tensor ? &tensors[parameter.read_only ? 0 : 1] : static_cast<void*>(&rows));
+
+  const auto each = [&](const auto& launch) {
+    std::vector<double> times;
+    for (int round = 0; round < 21; ++round) {
+      times.push_back(host_seconds([&] {
+        for (int i = 0; i < launches; ++i) launch();
+      }));
+      device.synchronize();
+    }
+    return median(times) * 1e6 / launches;
+  };
+  return {each([&] { module(x, y); }), each([&] {
+            backend.driver().launch_kernel(loaded.function, 1, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes, nullptr,
+                                           parameters.data(), nullptr);
+          })};
+}
+
+}  // namespace tilepp::bench

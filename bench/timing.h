@@ -1,0 +1,22 @@
+#pragma once
+
+#include <tilepp/runtime.h>
+
+namespace tilepp::bench {
+
+double median(std::vector<double> values);
+
+/// The seconds that `work` takes on the host's clock.
+double host_seconds(const std::function<void()>& work);
+
+/// The median microseconds between CUDA events around `work`, which queues on the default stream, after a warm-up.
+double device_microseconds(const Device& device, const std::function<void()>& work);
+
+/// The host's microseconds for one launch of a kernel that has next to nothing to do.
+struct LaunchCost {
+  double module;
+  double bare_driver;
+};
+LaunchCost launch_cost(const Device& device, int launches);
+
+}  // namespace tilepp::bench

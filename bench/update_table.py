@@ -1,0 +1,66 @@
+"""Rewrites the GPU table in docs/performance.md from the results.json of a GPU kit's run."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+BEGIN = "<!-- gpu-table -->\n"
+END = "<!-- /gpu-table -->"
+PEERS = {"copy": "Device copy", "cub": "CUB", "torch": "PyTorch"}
+
+Result = dict[str, Any]
+
+
+def peer_cell(ours: Result, peer: Result | None) -> str:
+    if peer is None:
+        return "none"
+    if "error" in peer:
+        return "failed"
+    if "error" in ours:
+        return f"{peer['microseconds']:.1f} µs"
+    return f"{peer['microseconds']:.1f} µs ({peer['microseconds'] / ours['microseconds']:.2f})"
+
+
+def row(name: str, results: dict[str, Result]) -> str:
+    ours = results["tilepp"]
+    speed = ["failed", ""] if "error" in ours else [f"{ours['microseconds']:.1f} µs", f"{ours['gb_per_s']:.0f}"]
+    data = f"{' x '.join(map(str, ours['shape']))} {ours['dtype']}"
+    return "| " + " | ".join([name, data, *speed, *(peer_cell(ours, results.get(peer)) for peer in PEERS)]) + " |"
+
+
+def table(run: dict[str, Any]) -> str:
+    benchmarks: dict[str, dict[str, Result]] = {}
+    for result in run["results"]:
+        if result["tuning"] == "default":
+            benchmarks.setdefault(result["benchmark"], {})[result["contender"]] = result
+    launch = benchmarks.pop("launch", None)
+    lines = [
+        f"{run['device']}, driver {run['driver']}, {run['date']}. In brackets is Tilepp's speed as a multiple of the",
+        "peer's: above 1, Tilepp is faster.",
+        "",
+        f"| Benchmark | Input | Tilepp | GB/s | {' | '.join(PEERS.values())} |",
+        "| --- " * (4 + len(PEERS)) + "|",
+        *(row(name, results) for name, results in benchmarks.items() if "tilepp" in results),
+    ]
+    if launch:
+        ours, bare = (launch[contender]["microseconds"] for contender in ("tilepp", "driver"))
+        lines += ["", f"A launch takes the host {ours:.2f} µs; a bare `cuLaunchKernel` takes {bare:.2f} µs."]
+    return "\n".join(lines) + "\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--page", type=Path, default=Path(__file__).parents[1] / "docs" / "performance.md")
+    options = parser.parse_args()
+    run = json.loads(options.results.read_text())
+    if not any("microseconds" in result for result in run["results"]):
+        sys.exit(f"{options.results} holds no times; run the kit's bench stage on a GPU")
+    before, rest = options.page.read_text(encoding="utf-8").split(BEGIN)
+    options.page.write_text(before + BEGIN + table(run) + rest[rest.index(END) :], encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
