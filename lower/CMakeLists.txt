@@ -32,6 +32,7 @@ tilepp_add_library(lower SOURCES
   remove_dead_code.cpp
   simplify.cpp
   split_device.cpp
+  split_misaligned.cpp
   swizzle_shared.cpp
   vectorize.cpp
   USES tilepp_ir)

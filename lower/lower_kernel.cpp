@@ -35,6 +35,7 @@ constexpr Pass pipeline[] = {
     {"simplify", simplify_body, Level::tile},
     {"elect_threads", elect_threads, Level::tile},
     {"apply_annotations", apply_annotations, Level::tile},
+    {"split_misaligned", split_misaligned, Level::tile},
     {"infer_layouts", infer_layouts, Level::scheduled},
     {"distribute", distribute, Level::per_thread},
     {"simplify", simplify_body, Level::per_thread},

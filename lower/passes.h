@@ -25,6 +25,8 @@ void elect_threads(Lowering& lowering);
 
 /// Records the user's layouts, or says why it cannot.
 void apply_annotations(Lowering& lowering);
+/// Turns loads and stores that may not be aligned to their size into narrower ones.
+void split_misaligned(Lowering& lowering);
 /// Lays out loops and fragments. Where the two cannot agree, the fragment goes through shared memory.
 void infer_layouts(Lowering& lowering);
 
