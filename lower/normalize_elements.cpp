@@ -39,6 +39,17 @@ class Normalizer : public Rewriter {
     where_ = outer_where;
   }
 
+ protected:
+  using Rewriter::bind;
+  using Rewriter::use;
+
+  /// A fragment of no elements has no layout. As a shared tile it needs none.
+  Buffer bind(const Buffer& buffer) override {
+    if (buffer->space != Space::fragment || element_count(buffer) > 0) return buffer;
+    return empty_tiles_[buffer] = make_buffer(buffer->name, Space::shared, buffer->dtype, buffer->shape, buffer->where);
+  }
+  Buffer use(const Buffer& buffer) override { return empty_tiles_.contains(buffer) ? empty_tiles_[buffer] : buffer; }
+
  private:
   /// An operand that may not be evaluated cannot have parts of it computed before the statement.
   Expr rewrite_guarded(const Expr& expr) {
@@ -83,6 +94,7 @@ class Normalizer : public Rewriter {
     }
   }
 
+  std::unordered_map<Buffer, Buffer> empty_tiles_;
   Block* before_ = nullptr;
   Location where_;
   Expr reached_ = truth(true);
