@@ -31,8 +31,7 @@ MemoryOrder effective_order(const Atomic& atomic) {
 /// There is no one-byte atom.cas, so this swaps the word around the byte.
 constexpr const char* byte_swap = R"(  const unsigned shift = (unsigned long long)p % 4 * 8;
   p -= shift / 8;
-  unsigned word, found;
-  asm volatile("ld.relaxed.{1}.b32 %0, [%1];" : "=r"(found) : {2} : "memory");
+  unsigned word, found = 0;
   do {{
     word = (found & ~(0xFFu << shift)) | bit_cast<unsigned char>(expected) << shift;
     const unsigned wanted = (word & ~(0xFFu << shift)) | bit_cast<unsigned char>(value) << shift;

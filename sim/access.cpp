@@ -86,6 +86,14 @@ Place Accessor::locate(Space space, uint64_t address, uint32_t bytes, uint32_t a
   return place;
 }
 
+uint64_t Accessor::room_at(const Place& place) const {
+  if (place.space == Space::shared)
+    return std::min<uint64_t>(warp_.kernel.windows[place.window].end, warp_.block.shared.size()) - place.address;
+  if (place.space != Space::global) return place.bytes;
+  const Allocation& allocation = *warp_.launch.memory.find(place.address);
+  return allocation.start + allocation.size - place.address;
+}
+
 std::string Accessor::describe(const Place& place) const {
   if (place.space == Space::shared) {
     const SharedWindow& window = warp_.kernel.windows[place.window];

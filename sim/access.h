@@ -35,6 +35,9 @@ class Accessor {
     return locate(space, evaluate(address), bytes, bytes);
   }
 
+  // The bytes from `place` to the end of its allocation or shared buffer.
+  uint64_t room_at(const Place& place) const;
+
   // These check the access and record it. The caller moves the data afterwards.
   void check_read(const Place& place) const;
   void check_write(const Place& place, const std::byte* value) const;

@@ -38,8 +38,7 @@ class Atomic {
     const u64 first_address = Accessor(warp, std::countr_zero(mask)).evaluate(address_);
     bool changed = false;
     for (const int lane : LanesOf(mask)) {
-      const Accessor accessor(warp, lane);
-      const Place place = accessor.locate(access_.space, address_, access_.bytes);
+      const Place place = locate_and_check(warp, lane);
       changed |= update(warp, lane, place);
       traffic.add(lane, place);
     }
@@ -55,24 +54,43 @@ class Atomic {
   enum Operation { kAdd, kMin, kMax, kAnd, kOr, kXor, kInc, kDec, kExch, kCas };
   using Bytes = std::array<std::byte, VectorAccess::kMaxBytes>;
 
+  // Swapping the word around a byte is the only way to update that byte. So the bytes that a swap cannot change may
+  // be uninitialized, in use by others, or past the end, where they read as 0.
+  Place locate_and_check(Warp& warp, int lane) const {
+    const Accessor accessor(warp, lane);
+    const u64 address = accessor.evaluate(address_);
+    if (operation_ != kCas || access_.bytes != 4) {
+      const Place place = accessor.locate(access_.space, address, access_.bytes, access_.bytes);
+      accessor.check_update(place);
+      return place;
+    }
+    const auto difference = static_cast<uint32_t>(warp.read(expected_[0])[lane] ^ warp.read(operands_[0])[lane]);
+    const uint32_t end = (static_cast<uint32_t>(std::bit_width(difference)) + 7) / 8;
+    const uint32_t begin = std::min<uint32_t>(std::countr_zero(difference) / 8, end);
+    const Place place = accessor.locate(access_.space, address, std::max(end, 1U), 4);
+    if (begin < end) accessor.check_update(place.part(begin, end - begin));
+    return place.part(0, static_cast<uint32_t>(std::min<u64>(accessor.room_at(place), 4)));
+  }
+
   // Returns whether the memory changed.
   bool update(Warp& warp, int lane, const Place& place) const {
     const Accessor accessor(warp, lane);
-    accessor.check_update(place);
     if (!destinations_.empty()) accessor.observe(place);
-    Bytes old;
+    Bytes old{};
     Bytes expected;
     std::memcpy(old.data(), place.data, place.bytes);
     access_.pack(warp, lane, expected_, expected.data());
-    if (operation_ != kCas || std::memcmp(old.data(), expected.data(), place.bytes) == 0) {
+    if (operation_ != kCas || std::memcmp(old.data(), expected.data(), access_.bytes) == 0) {
       accessor.publish(place, true);
+      Bytes updated;
       for (size_t slot = 0; slot < operands_.size(); ++slot) {
         const u64 current = access_.get(old.data(), slot);
         const u64 operand = warp.read(operands_[slot])[lane];
         access_.put(
-            place.data, slot,
+            updated.data(), slot,
             format_ && operation_ <= kMax ? combine_floats(current, operand, place.space) : combine(current, operand));
       }
+      std::memcpy(place.data, updated.data(), place.bytes);
     }
     for (size_t slot = 0; slot < destinations_.size(); ++slot)
       warp.lanes(destinations_[slot])[lane] = access_.get(old.data(), slot);

@@ -46,6 +46,21 @@ TEST_P(AtomicsOfDtype, UpdateNeighbouringElements) {
 }
 INSTANTIATE_TEST_SUITE_P(, AtomicsOfDtype, testing::ValuesIn(all_dtypes + 1, std::end(all_dtypes)), by_name);
 
+TEST(Atomics, OnAByteLeaveItsNeighboursToOthers) {
+  TestProgram T;
+  const Region y = T.expecting(array_of(u8, {200, 1, 2, 3, 4}));
+  T.add_step([&] {
+    T.produce(y, Memory::shared, [&](R bytes) {
+      bytes(0) = 0;
+      for (auto i : T.Parallel(200)) {
+        T.atomic_add(bytes(0), 1);
+        T.If(i % 50 == 49, [&] { bytes(i / 50 + 1) = i / 50 + 1; });
+      }
+    });
+  });
+  T.check({.seeds = 2});
+}
+
 TEST(Atomics, OnRegionsMeetFromManyBlocks) {
   Array values = whole_numbers({9, 200}, f32);
   values.at({4, 5}) = not_a_number;

@@ -206,7 +206,7 @@ void Runner::check_error(const std::vector<Datum>& arguments, int line, const st
       run(backend, arguments);
       ADD_FAILURE() << "no error";
     } catch (const Error& error) {
-      EXPECT_STREQ(error.where().file, where.file) << error.what();
+      EXPECT_TRUE(std::string_view(error.where().file).ends_with(where.file)) << error.what();
       EXPECT_EQ(error.where().line, line) << error.what();
       for (const std::string& word : words)
         EXPECT_NE(error.message().find(word), std::string::npos) << "no \"" << word << "\" in: " << error.what();

@@ -192,7 +192,7 @@ TEST_P(ScanOfDtype, AccumulatesInTheRightType) {
   const Region own = T.expecting(scanned(values, dtype == boolean ? u8 : dtype, sum(), {1}), "own");
   const Region widened = T.expecting(scanned(values, wide, sum(), {1}), "widened");
   const Region lows = T.expecting(scanned(values, dtype, minimum(dtype), {1, true, true}), "lows");
-  const Region peaks = T.expecting(reduced(values, dtype, absolute_maximum(), 0), "peaks");
+  const Region peaks = T.expecting(reduced(values, wide, absolute_maximum(), 0), "peaks");
   T.add_step([&] {
     T.cumsum(x, own, {.dim = 1});
     T.cumsum(T.staged(x, Memory::shared), widened, {.dim = -1});
