@@ -93,6 +93,7 @@ Expr apply(Op op, const std::vector<Expr>& operands, const Location& where) {
   Expr function(const Operand& a) { return dsl::apply(ir::Op::op, {a.value}, a.where); }
 #define TILEPP_BINARY(function, op) \
   Expr function(const Operand& a, const Operand& b) { return dsl::apply(ir::Op::op, {a.value, b.value}, a.where); }
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is an operator's symbol.
 #define TILEPP_OPERATOR(symbol, op) TILEPP_BINARY(operator symbol, op)
 #define TILEPP_UNARY_MEMBER(op) TILEPP_UNARY(Builder::op, op)
 #define TILEPP_BINARY_MEMBER(op) TILEPP_BINARY(Builder::op, op)

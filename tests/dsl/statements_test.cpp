@@ -103,7 +103,7 @@ TEST_F(Statements, Scans) {
     auto rows = T.view(y, {4, 4});
     T.cumsum(x, rows(0, all), {.reverse = true, .exclusive = true});
     T.cumprod(x, rows(1, all));
-    const auto last_odd = [&](Expr left, Expr right) {
+    const auto last_odd = [&](const Expr& left, const Expr& right) {
       auto kept = T.alloc_var(i32, left);
       T.If(T.cast(right, i32) % 2, [&] { kept = right; });
       return kept;
@@ -112,7 +112,7 @@ TEST_F(Statements, Scans) {
     auto gate = T.alloc_fragment({4}, i32);
     T.fill(gate, 10);
     T.copy(x, rows(3, all));
-    T.scan(T.zip(gate, rows(3, all)), [&](auto left, auto right) {
+    T.scan(T.zip(gate, rows(3, all)), [&](const auto& left, const auto& right) {
       auto [g0, x0] = left;
       auto [g1, x1] = right;
       return T.tuple(g0 * g1, g1 * x0 + x1);
