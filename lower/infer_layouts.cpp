@@ -240,8 +240,12 @@ class Stager : public Rewriter {
 
   Stmt transfer(const Location& where, const Buffer& from, const Buffer& to) const {
     const Indices indices(from->shape.size());
-    const Expr value = load(AccessPtr(whole(from), reads).pointer(indices.values));
-    return indices.parallel(where, from->shape, {AccessPtr(whole(to), writes).store(where, indices.values, value)},
+    // Nothing simplifies this loop, and an index that is always 0 would hide which index goes with which axis.
+    std::vector<Expr> at = indices.values;
+    for (size_t axis = 0; axis < at.size(); ++axis)
+      if (as_integer(from->shape[axis]) == 1) at[axis] = constant(0);
+    const Expr value = load(AccessPtr(whole(from), reads).pointer(at));
+    return indices.parallel(where, from->shape, {AccessPtr(whole(to), writes).store(where, at, value)},
                             lowering_.fragment_layouts.at(from->space == Space::fragment ? from : to));
   }
 

@@ -283,6 +283,17 @@ TEST(Fragment, IsReadAtAnyIndex) {
   T.check();
 }
 
+TEST(Fragment, WithAxesOfOneElementIsReadAtAnyIndex) {
+  TestProgram T;
+  const Region x = T.given(counting({1, 40, 1}, i32));
+  const Region y = T.expecting(tabulate({40}, i32, [](const Index& i) { return 39 - i[0]; }));
+  T.add_step([&] {
+    const Region held = T.staged(x, Memory::fragment);
+    for (auto i : T.Parallel(40)) y(i) = held(0, 39 - i, 0);
+  });
+  T.check();
+}
+
 TEST(Fragment, BroadcastsRowAndColumnTotalsTogether) {
   for (const int threads : {32, 128, 192}) {
     const Array values = whole_numbers({20, 48}, f32);
