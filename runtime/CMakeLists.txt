@@ -25,7 +25,7 @@ tilepp_add_library(runtime
   USES tilepp_ir)
 target_include_directories(tilepp_runtime SYSTEM PRIVATE ${TILEPP_XXHASH_INCLUDE_DIR} ${TILEPP_DLPACK_INCLUDE_DIR})
 target_link_libraries(tilepp_runtime
-  PRIVATE tilepp_lower tilepp_codegen tilepp_sim CUDA::nvrtc Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE tilepp_ops tilepp_lower tilepp_codegen tilepp_sim CUDA::nvrtc Threads::Threads ${CMAKE_DL_LIBS})
 
 # All that a user of the embedded language needs.
 add_library(tilepp INTERFACE)

@@ -7,6 +7,7 @@
 #include "ir/fail.h"
 #include "ir/visit.h"
 #include "lower/lower.h"
+#include "ops/expand.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
 
@@ -50,7 +51,7 @@ lower::Options options_for(const std::string& name) {
 
 ir::HostProgram lower_program(const Program& program) {
   const ir::Function& function = program.function();
-  return lower::lower_host(function, options_for(function.name));
+  return lower::lower_host(ops::expand_device_operations(function), options_for(function.name));
 }
 
 ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const ir::Target& target) {

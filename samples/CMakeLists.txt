@@ -7,6 +7,7 @@ foreach(name IN ITEMS
     rms_norm
     row_cumsum
     softmax
+    top_p
     transpose
     vector_add
     window_scan)

@@ -4,6 +4,8 @@ tilepp_add_test(kernels
     atomics_test.cpp
     block_test.cpp
     copy_test.cpp
+    device_scan_test.cpp
+    device_sort_test.cpp
     errors_test.cpp
     escapes_test.cpp
     harness.cpp

@@ -1,0 +1,85 @@
+#include "ops/tiling.h"
+
+#include <algorithm>
+
+#include "dsl/access.h"
+
+namespace tilepp::ops {
+
+void choose(Builder& T, std::span<const Case> cases) {
+  if (cases.empty()) return;
+  const auto rest = [&] { choose(T, cases.subspan(1)); };
+  if (const auto known = dsl::as_scalar(cases[0].applies)) return known->bits != 0 ? cases[0].trace() : rest();
+  T.If(cases[0].applies, cases[0].trace).Else(rest);
+}
+
+Expr product(std::span<const Expr> factors) {
+  Expr result = index_t{1};
+  for (const Expr& factor : factors) result = result * factor;
+  return result;
+}
+
+std::vector<Expr> unflatten(const Expr& position, std::span<const Expr> extents) {
+  std::vector<Expr> indices(extents.size());
+  Expr rest = position;
+  for (size_t axis = extents.size(); axis-- > 1;) {
+    indices[axis] = rest % extents[axis];
+    rest = rest / extents[axis];
+  }
+  if (!indices.empty()) indices[0] = rest;
+  return indices;
+}
+
+Expr padded(const Expr& extent) { return Builder::ceildiv(extent, 16) * 16; }
+
+bool is_dense(const Region& region) {
+  ir::View view = dsl::unwrap(region);
+  while (view->kind == ir::ViewNode::Kind::reshape) view = view->base;
+  return !view->base && std::ranges::equal(view->buffer->strides, row_major_strides(view->shape),
+                                           [](const ir::Expr& a, const ir::Expr& b) { return same(a, b); });
+}
+
+Region merged(Builder& T, const Region& region, int first, int last) {
+  const ir::View& view = dsl::unwrap(region);
+  std::vector<ir::Expr> shape(view->shape.begin(), view->shape.begin() + first);
+  shape.push_back(ir::product({view->shape.begin() + first, view->shape.begin() + last}));
+  shape.insert(shape.end(), view->shape.begin() + last, view->shape.end());
+  return dsl::wrap(T.trace(), reshaped(view, std::move(shape), view->dtype));
+}
+
+int merge_around(Builder& T, std::initializer_list<Region*> regions, int axis) {
+  if (!std::ranges::all_of(regions, [](const Region* region) { return is_dense(*region); })) return axis;
+  for (Region* region : regions) {
+    if (region->rank() - axis > 2) *region = merged(T, *region, axis + 1, region->rank());
+    if (axis > 1) *region = merged(T, *region, 0, axis);
+  }
+  return std::min(axis, 1);
+}
+
+Tiling::Tiling(Builder& builder, const Region& region, std::vector<int> sizes) : T(builder), sizes_(std::move(sizes)) {
+  for (int axis = 0; axis < region.rank(); ++axis) {
+    const Expr extent = region.shape(axis);
+    const Expr count = sizes_[axis] == whole ? index_t{1} : T.ceildiv(extent, std::max(sizes_[axis], 1));
+    counts_.push_back(count.constant() ? count : T.let(count, "tiles"));
+  }
+  count_ = product(counts_);
+}
+
+std::vector<Expr> Tiling::place_of(const Expr& number) const {
+  std::vector<Expr> place = unflatten(number, counts_);
+  for (Expr& index : place) index = T.let(index, "tile");
+  return place;
+}
+
+Region Tiling::tile(const Region& region, const std::vector<Expr>& place) const {
+  std::vector<Subscript> subscripts;
+  for (size_t axis = 0; axis < sizes_.size(); ++axis) {
+    const int size = sizes_[axis];
+    subscripts.push_back(size == one     ? Subscript(Operand(place[axis]))
+                         : size == whole ? Subscript(Slice(all))
+                                         : Subscript(slice(place[axis] * size, size)));
+  }
+  return region.sliced(subscripts);
+}
+
+}  // namespace tilepp::ops

@@ -1,0 +1,172 @@
+// T.sort and T.topk.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tests/kernels/harness.h"
+
+namespace tilepp::test {
+namespace {
+
+constexpr Tolerance same_bits{.signed_zeros = true};
+
+struct Sorted {
+  Array values;
+  Array indices;
+};
+
+/// The first `kept` of each sorted line; by default all.
+Sorted sorted(const Array& x, int axis, bool descending, index_t kept = -1, DType index_dtype = i32) {
+  Shape shape = x.shape;
+  if (kept >= 0) shape[axis] = kept;
+  Sorted result{filled(shape, x.dtype, 0), filled(shape, index_dtype, 0)};
+  Shape lines = shape;
+  lines[axis] = 1;
+  for_each_index(lines, [&](Index at) {
+    std::vector<std::pair<Real, index_t>> line;
+    for (at[axis] = 0; at[axis] < x.shape[axis]; ++at[axis]) line.emplace_back(x.at(at), at[axis]);
+    const auto is_below = [](Real a, Real b) { return std::isnan(b) ? !std::isnan(a) : a < b; };
+    std::stable_sort(line.begin(), line.end(), [&](const auto& a, const auto& b) {
+      return descending ? is_below(b.first, a.first) : is_below(a.first, b.first);
+    });
+    for (at[axis] = 0; at[axis] < shape[axis]; ++at[axis])
+      std::tie(result.values.at(at), result.indices.at(at)) = line[at[axis]];
+  });
+  return result;
+}
+
+/// Many ties, with the dtype's extremes, and for floats both zeros and NaN, all over.
+Array awkward(const Shape& shape, DType dtype) {
+  std::vector<Real> specials = {lowest_of(dtype), highest_of(dtype), 0};
+  if (is_float(dtype)) specials.insert(specials.end(), {-0.0L, not_a_number, -not_a_number, inf, -inf, 1e-40L});
+  const Array draws = whole_numbers(shape, i32, 0, 2000);
+  return mapped(draws, dtype, [&](Real draw) {
+    if (draw < std::ssize(specials) * 20) return specials[static_cast<size_t>(draw) / 20];
+    if (is_float(dtype)) return (draw - 1000) / 7;
+    return std::floor(lowest_of(dtype) + (highest_of(dtype) - lowest_of(dtype)) / 1999 * (draw - 2) + 0.3L);
+  });
+}
+
+void add_sort(TestProgram& T, const Array& x, int axis = 0, bool descending = false, DType index_dtype = i32) {
+  const Sorted answer = sorted(x, axis, descending, -1, index_dtype);
+  const Region source = T.given(x);
+  const Region values = T.expecting(answer.values, "values", same_bits);
+  T.sort(source, values, T.expecting(answer.indices, "indices"), {.dim = axis, .descending = descending});
+}
+
+void add_top_k(TestProgram& T, const Array& x, index_t k, DType index_dtype = i32) {
+  const Sorted answer = sorted(x, static_cast<int>(x.shape.size()) - 1, true, k, index_dtype);
+  const Region source = T.given(x);
+  const Region values = T.expecting(answer.values, "values", same_bits);
+  T.topk(source, values, T.expecting(answer.indices, "indices"));
+}
+
+TEST(Sort, TakesRowsOfEveryLength) {
+  Builder T("sort");
+  const std::vector<Expr> shape = {T.dynamic("rows"), T.dynamic("columns")};
+  const Region x = T.input("x", shape, f32);
+  const Region values = T.output("values", shape, f32);
+  T.sort(x, values, T.output("indices", shape, i32));
+  Runner runner(T.finish());
+  for (const Shape& size : std::vector<Shape>{{150, 1},
+                                              {150, 7},
+                                              {40, 31},
+                                              {20, 63},
+                                              {9, 101},
+                                              {5, 255},
+                                              {3, 257},
+                                              {2, 1025},
+                                              {2, 4097},
+                                              {1, 8191},
+                                              {2, 8193},
+                                              {1, 140'001},
+                                              {0, 5},
+                                              {5, 0}}) {
+    SCOPED_TRACE(to_string(size));
+    const Array given = awkward(size, f32);
+    const Sorted answer = sorted(given, 1, false);
+    runner.check({in(given), out(answer.values, same_bits), out(answer.indices)});
+  }
+}
+
+TEST(Sort, OrdersEveryDtype) {
+  TestProgram T;
+  bool descending = false;
+  for (const DType dtype : all_dtypes) add_sort(T, awkward({40, 8}, dtype), 1, descending = !descending);
+  T.check();
+}
+
+TEST(Sort, TakesKeysOfEverySizeThroughAllDigits) {
+  TestProgram T;
+  add_sort(T, awkward({300}, i64));
+  add_sort(T, awkward({9000}, i8), 0, true);
+  add_sort(T, awkward({9000}, bf16), 0, false, i64);
+  add_sort(T, awkward({9000}, f64), 0, true);
+  T.check();
+}
+
+TEST(Sort, TakesAnyAxisInEveryVariant) {
+  TestProgram T;
+  add_sort(T, awkward({2, 3, 20, 2, 2}, f16), 2, true, i64);
+  add_sort(T, awkward({300, 3}, u32));
+  T.check(thorough);
+}
+
+TEST(Sort, WorksInPlaceAndOnViews) {
+  TestProgram T;
+  const Array x = awkward({9000}, f32);
+  const Sorted answer = sorted(x, 0, false);
+  const Region both = T.changing(x, answer.values);
+  T.sort(both, both, T.expecting(answer.indices));
+
+  // Past its tensor, a slice holds zeros.
+  const Region given = T.given(array_of(i32, {4, 9, -2, 9, 1}));
+  const Region values = T.expecting(array_of(f32, {-2, 0, 1, 4}));
+  T.sort(given(slice(0, 4, 2)), values, T.expecting(array_of(i32, {0, 2, 3, 1}))(slice(3, 4, -1)));
+  T.check();
+}
+
+TEST(TopK, TakesAnyLengthAndAnyK) {
+  Builder T("top_k");
+  const Expr rows = T.dynamic("rows");
+  const Expr k = T.dynamic("k");
+  const Region x = T.input("x", {rows, T.dynamic("columns")}, f32);
+  const Region values = T.output("values", {rows, k}, f32);
+  T.topk(x, values, T.output("indices", {rows, k}, i32));
+  Runner runner(T.finish());
+  for (const auto& [shape, count] : std::vector<std::pair<Shape, index_t>>{{{20, 63}, 5},
+                                                                           {{3, 1001}, 1},
+                                                                           {{3, 1001}, 1001},
+                                                                           {{2, 4099}, 7},
+                                                                           {{2, 30'001}, 1001},
+                                                                           {{2, 30'001}, 3001},
+                                                                           {{2, 301}, 0},
+                                                                           {{0, 301}, 3}}) {
+    SCOPED_TRACE(to_string(shape) + ", k = " + std::to_string(count));
+    const Array given = awkward(shape, f32);
+    const Sorted answer = sorted(given, 1, true, count);
+    runner.check({in(given), out(answer.values, same_bits), out(answer.indices)});
+  }
+}
+
+TEST(TopK, GivesTiesToTheLowerIndex) {
+  TestProgram T;
+  for (const index_t k : {5, 5000}) add_top_k(T, filled({9000}, i16, lowest_of(i16)), k);
+  T.check();
+}
+
+TEST(TopK, TellsKeysApartByTheirLastDigit) {
+  TestProgram T;
+  for (const index_t k : {8, 1100}) add_top_k(T, whole_numbers({2, 1, 5000}, i64, -300, 300), k, i64);
+  T.check();
+}
+
+TEST(TopK, RunsMisalignedAndInTheGeneralVariant) {
+  TestProgram T;
+  add_top_k(T, awkward({2, 5000}, f16), 8);
+  T.check(thorough);
+}
+
+}  // namespace
+}  // namespace tilepp::test
