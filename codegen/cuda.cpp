@@ -73,7 +73,7 @@ class KernelPrinter {
   void line(const std::string& code) {
     const bool is_new_file = std::strcmp(where_.file, printed_.file) != 0;
     if (where_.line > 0 && lines_ == SourceLines::directives) {
-      text_ += fmt::format("#line {}{}\n", where_.line, is_new_file ? " " + c_string(where_.file) : "");
+      text_ += fmt::format("#line {}{}\n", where_.line, is_new_file ? " " + c_string(line_path(where_.file)) : "");
     } else if (where_.line > 0 && (is_new_file || where_.line != printed_.line)) {
       const std::string_view path = where_.file;
       text_ +=

@@ -57,6 +57,25 @@ std::string c_string(std::string_view text) {
   return literal + '"';
 }
 
+constexpr std::string_view working_directory = "/proc/self/cwd/";
+
+std::string line_path(std::string_view path) {
+  std::string safe(path.starts_with('/') ? "" : working_directory);
+  for (const char c : path) safe += c == '"' ? "%22" : c == '%' ? "%25" : std::string(1, c);
+  return safe;
+}
+
+std::string original_path(std::string_view line_path) {
+  if (line_path.starts_with(working_directory)) line_path.remove_prefix(working_directory.size());
+  std::string path;
+  while (!line_path.empty()) {
+    const bool is_quote = line_path.starts_with("%22");
+    path += is_quote ? '"' : line_path.front();
+    line_path.remove_prefix(is_quote || line_path.starts_with("%25") ? 3 : 1);
+  }
+  return path;
+}
+
 std::string comment_text(std::string_view text) {
   std::string safe(text);
   std::ranges::replace_if(safe, [](char c) { return static_cast<unsigned char>(c) < 32 || c == '\\'; }, ' ');

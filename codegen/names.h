@@ -12,6 +12,12 @@ namespace tilepp::codegen {
 /// `text` as a C string literal.
 std::string c_string(std::string_view text);
 
+/// `path` for a `#line`. The assembler refuses a quote in a file's name, and the compiler would put its working
+/// directory, quotes and all, before a relative one.
+std::string line_path(std::string_view path);
+/// The path that `line_path` was given.
+std::string original_path(std::string_view line_path);
+
 /// `text` made safe to stand in a `//` comment.
 std::string comment_text(std::string_view text);
 

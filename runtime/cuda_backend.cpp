@@ -1,6 +1,7 @@
 #include "runtime/cuda_backend.h"
 
 #include "codegen/cuda.h"
+#include "codegen/names.h"
 #include "ir/fail.h"
 #include "runtime/host_executor.h"
 #include "runtime/libcuda.h"
@@ -91,7 +92,8 @@ void CudaBackend::check_kernel(CUresult result, std::string_view doing, const Lo
   if (result == CUDA_SUCCESS) return;
   if (const std::optional<sim::Fault> fault = simulator_ ? simulator_->last_fault() : std::nullopt) {
     const bool in_unit = fault->file.ends_with(cuda_unit_name);
-    if (fault->line > 0 && !in_unit) throw Error(Location(fault->file, fault->line), fault->message);
+    if (fault->line > 0 && !in_unit)
+      throw Error(Location(codegen::original_path(fault->file), fault->line), fault->message);
     fail(kernel.where, "in the kernel '{}'{}: {}", kernel.name,
          in_unit ? fmt::format(", at line {} of its source", fault->line) : "", fault->message);
   }
