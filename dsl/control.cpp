@@ -13,10 +13,14 @@ namespace {
 using Kind = LoopHeader::Kind;
 using Indices = std::vector<ir::Binding<ir::Variable>>;
 
-Indices make_indices(size_t count, std::string_view prefix, std::string_view letters) {
+ir::Variable make_index(const LoopHeader& header, size_t axis, std::string generated) {
+  return ir::make_variable(axis < header.names.size() ? header.names[axis] : std::move(generated));
+}
+
+Indices make_indices(const LoopHeader& header, std::string_view prefix, std::string_view letters) {
   Indices indices;
-  for (size_t axis = 0; axis < count; ++axis)
-    indices.emplace_back(ir::make_variable(fmt::format("{}{}", prefix, letters[axis % letters.size()])));
+  for (size_t axis = 0; axis < header.bounds.size(); ++axis)
+    indices.emplace_back(make_index(header, axis, fmt::format("{}{}", prefix, letters[axis % letters.size()])));
   return indices;
 }
 
@@ -32,26 +36,28 @@ Indices open_kernel(Trace& trace, const LoopHeader& header, const std::vector<ir
   const KernelOptions options = header.options;
   if (options.threads < 32 || options.threads > 1024 || options.threads % 32 != 0)
     fail(where, ".threads is {}; use a multiple of 32 from 32 to 1024", options.threads);
-  Indices indices = make_indices(grid.size(), "block_", "xyz");
+  Indices indices = make_indices(header, "block_", "xyz");
   trace.open({Construct::Kind::parallel, "T.Kernel", where, Level::block, is_empty(grid),
               [=](ir::Block body) { return ir::make(where, ir::Kernel{indices, grid, options, std::move(body)}); }});
   return indices;
 }
 
-Indices open_parallel(Trace& trace, const Location& where, const std::vector<ir::Expr>& extents) {
+Indices open_parallel(Trace& trace, const LoopHeader& header, const std::vector<ir::Expr>& extents) {
+  const Location where = header.where;
   if (const Frame& here = trace.frame(where); here.level == Level::iteration)
     fail(where, "T.Parallel cannot nest in {}; give one T.Parallel both extents, or use T.Serial here",
          describe(*here.level_root));
   trace.expect_level({Level::block}, "T.Parallel", where);
-  Indices indices = make_indices(extents.size(), "", "ijlm");
+  Indices indices = make_indices(header, "", "ijlm");
   trace.open({Construct::Kind::parallel, "T.Parallel", where, Level::iteration, is_empty(extents),
               [=](ir::Block body) { return ir::make(where, ir::Parallel{indices, extents, std::move(body), {}}); }});
   return indices;
 }
 
-Indices open_threads(Trace& trace, const Location& where) {
+Indices open_threads(Trace& trace, const LoopHeader& header) {
+  const Location where = header.where;
   trace.expect_level({Level::block}, "T.Threads", where);
-  const ir::Variable thread = ir::make_variable("thread");
+  const ir::Variable thread = make_index(header, 0, "thread");
   trace.open({Construct::Kind::parallel, "T.Threads", where, Level::thread, false,
               [=](ir::Block body) { return ir::make(where, ir::Threads{thread, std::move(body)}); }});
   return {thread};
@@ -59,7 +65,7 @@ Indices open_threads(Trace& trace, const Location& where) {
 
 Indices open_for(Trace& trace, const LoopHeader& header, const std::vector<ir::Expr>& bounds) {
   const Location where = header.where;
-  ir::For loop{ir::make_variable("k"), bounds.at(0), bounds.at(1), bounds.at(2), {}};
+  ir::For loop{make_index(header, 0, "k"), bounds.at(0), bounds.at(1), bounds.at(2), {}};
   std::string_view name = "T.Serial";
   if (header.kind == Kind::unrolled) {
     name = "T.Unroll";
@@ -133,8 +139,8 @@ std::vector<Expr> open_loop(Trace& trace, const LoopHeader& header) {
   Indices indices;
   switch (header.kind) {
     case Kind::kernel: indices = open_kernel(trace, header, bounds); break;
-    case Kind::parallel: indices = open_parallel(trace, header.where, bounds); break;
-    case Kind::threads: indices = open_threads(trace, header.where); break;
+    case Kind::parallel: indices = open_parallel(trace, header, bounds); break;
+    case Kind::threads: indices = open_threads(trace, header); break;
     default: indices = open_for(trace, header, bounds);
   }
   std::vector<Expr> handles;

@@ -42,6 +42,8 @@ struct LoopHeader {
   Location where;
   KernelOptions options = {};
   int stages = 0;
+  /// Of the indices. Where there is none, a name is generated.
+  std::vector<std::string> names = {};
 };
 
 /// The iterator of a traced loop: it opens the loop, runs the C++ body once, and closes it.
