@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(Tilepp VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEPP_BUILD_TESTS "Build the tests, samples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TILEPP_BUILD_COMMAND "Build the `tilepp` command for annotated C++, which needs Clang 19's libraries" ON)
+option(TILEPP_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -19,6 +21,14 @@ add_subdirectory(ops)
 add_subdirectory(codegen)
 add_subdirectory(sim)
 add_subdirectory(runtime)
+if(TILEPP_BUILD_COMMAND)
+  add_subdirectory(frontend)
+endif()
+
+include(cmake/TileppKernels.cmake)
+if(TILEPP_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(TILEPP_BUILD_TESTS)
   enable_testing()

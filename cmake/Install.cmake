@@ -1,0 +1,44 @@
+# Install rules, the CMake package, and CPack. An installation may be moved: the command finds its headers in ../include.
+
+include(CMakePackageConfigHelpers)
+set(package_folder lib/cmake/Tilepp)
+
+# Installs `target` and the project's libraries that it links, as tilepp::<name>.
+function(tilepp_install_library target)
+  get_target_property(exported ${target} EXPORT_NAME)
+  if(exported)
+    return()
+  endif()
+  string(REGEX REPLACE "^tilepp_" "" name ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS ${target} EXPORT TileppTargets ARCHIVE DESTINATION lib INCLUDES DESTINATION include)
+  get_target_property(linked ${target} INTERFACE_LINK_LIBRARIES)
+  string(REGEX MATCHALL "tilepp_[a-z_]+" linked "${linked}")
+  foreach(library IN LISTS linked)
+    tilepp_install_library(${library})
+  endforeach()
+endfunction()
+
+tilepp_install_library(tilepp)
+if(TARGET tilepp_command)
+  set_target_properties(tilepp_command PROPERTIES INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
+  install(TARGETS tilepp_command EXPORT TileppTargets RUNTIME DESTINATION bin)
+endif()
+install(DIRECTORY include/tilepp DESTINATION include)
+install(EXPORT TileppTargets NAMESPACE tilepp:: DESTINATION ${package_folder})
+
+configure_file(cmake/TileppConfig.cmake.in package/TileppConfig.cmake @ONLY)
+write_basic_package_version_file(package/TileppConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES
+  ${Tilepp_BINARY_DIR}/package/TileppConfig.cmake
+  ${Tilepp_BINARY_DIR}/package/TileppConfigVersion.cmake
+  cmake/TileppKernels.cmake
+  DESTINATION ${package_folder})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_PACKAGE_NAME tilepp)
+  set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "A tile language for NVIDIA GPUs, in C++")
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_STRIP_FILES ON)
+  include(CPack)
+endif()

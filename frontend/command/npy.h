@@ -1,0 +1,26 @@
+#pragma once
+
+// NumPy's .npy format, versions 1 to 3.
+
+#include <tilepp/dtype.h>
+
+#include <string>
+#include <vector>
+
+namespace tilepp::frontend {
+
+/// A dense row-major array in this machine's byte order.
+struct Array {
+  DType dtype;
+  std::vector<int64_t> shape;
+  std::string bytes;
+};
+
+/// Reads `file`, in either element order and either byte order, and converts it to `dtype`. A value that an integer
+/// `dtype` cannot hold is refused. Errors start with `name`.
+Array parse_npy(std::string_view file, DType dtype, std::string_view name);
+
+/// The file that NumPy would save. NumPy has no bf16 or f8, so those become f32.
+std::string format_npy(const Array& array);
+
+}  // namespace tilepp::frontend

@@ -1,0 +1,177 @@
+#include "frontend/memory.h"
+
+#include <algorithm>
+
+#include "dsl/access.h"
+#include "ir/fail.h"
+
+namespace tilepp::frontend {
+namespace {
+
+/// A longer array of zeros is cleared by a loop.
+constexpr index_t longest_unrolled_clear = 16;
+
+[[noreturn]] void fail_to_vary(const Location& where) {
+  fail(where,
+       "which region, array or function this is would depend on a run-time value; branch with `if` around its uses");
+}
+
+bool is_zero(const Value& value) {
+  if (const auto* aggregate = value.as<Aggregate>()) return std::ranges::all_of(*aggregate->parts, is_zero);
+  const std::optional<ir::Scalar> known = dsl::as_scalar(std::get<Expr>(value));
+  return known && known->bits == 0;
+}
+
+/// The first scalar of an array of any rank, whose extents go to `shape`; null if it holds anything else.
+const Expr* first_scalar(const Aggregate& array, std::vector<index_t>& shape) {
+  if (!array.is_array || array.parts->empty()) return nullptr;
+  shape.push_back(std::ssize(*array.parts));
+  const Value& first = array.parts->front();
+  return first.as<Aggregate>() ? first_scalar(*first.as<Aggregate>(), shape) : first.as<Expr>();
+}
+
+/// Gives a value to what can have only one.
+void settle(Value& held, const Value& value, const Location& where) {
+  if (held.as<Nothing>()) {
+    held = value;
+  } else if (!identical(held, value)) {
+    fail_to_vary(where);
+  }
+}
+
+}  // namespace
+
+Storage Storage::part(std::string_view suffix) const {
+  return {name.empty() || suffix.empty() ? name : fmt::format("{}_{}", name, suffix), is_mutable};
+}
+
+Value Memory::create(const Value& value, const Storage& storage, const Location& where) {
+  if (const auto* slot = value.as<Slot>()) return Slot{box(*slot->held)};
+  if (storage.name.empty() && !storage.is_mutable) return value;
+  if (const auto* aggregate = value.as<Aggregate>()) return create_aggregate(*aggregate, storage, where);
+  if (const auto* pointer = value.as<Pointer>())
+    return Pointer{box(*pointer->array), box(create(*pointer->offset, storage, where))};
+  const auto* scalar = value.as<Expr>();
+  if (!scalar) return value;
+  if (storage.is_mutable)
+    return Mutable{
+        std::shared_ptr<Var>(new Var(builder_.alloc_var(scalar->dtype(where), *scalar, storage.name, where)))};
+  return dsl::as_scalar(*scalar) ? *scalar : builder_.let({*scalar, where}, storage.name);
+}
+
+Value Memory::create_aggregate(const Aggregate& aggregate, const Storage& storage, const Location& where) {
+  std::vector<index_t> shape;
+  if (const Expr* first = first_scalar(aggregate, shape); first && storage.is_mutable && in_kernel) {
+    const Region region = builder_.alloc_local(shape, first->dtype(where), storage.name, where);
+    Value array = LocalArray{region, {}};
+    index_t count = 1;
+    for (const index_t extent : shape) count *= extent;
+    if (count > longest_unrolled_clear && is_zero(aggregate)) {
+      clear(array, where);
+    } else {
+      write(array, aggregate, where);
+    }
+    return array;
+  }
+  std::vector<Value> parts;
+  for (const Value& part : *aggregate.parts)
+    parts.push_back(create(part, storage.part(std::to_string(parts.size())), where));
+  return aggregate.is_array ? array_of(std::move(parts)) : record_of(std::move(parts));
+}
+
+void Memory::clear(const Value& object, const Location& where) {
+  if (const auto* place = object.as<Place>()) return write(object, integer(0, place->region.dtype(where)), where);
+  const dsl::LoopHeader header{
+      dsl::LoopHeader::Kind::serial, {integer(0), integer(length_of(object)), integer(1)}, where};
+  clear(subscript(object, dsl::open_loop(builder_.trace(), header).front(), where), where);
+  dsl::close(builder_.trace());
+}
+
+Value Memory::read(const Value& object, const Location& where) {
+  if (const auto* variable = object.as<Mutable>()) {
+    ++state_reads;
+    return variable->variable->read(where);
+  }
+  if (const auto* place = object.as<Place>()) {
+    ++state_reads;
+    return Expr(place->region.at(place->indices, where));
+  }
+  if (const auto* slot = object.as<Slot>()) return *slot->held;
+  if (const auto* pointer = object.as<Pointer>())
+    return Pointer{box(*pointer->array), box(read(*pointer->offset, where))};
+  if (const auto* choice = object.as<Choice>()) {
+    const Value first = read(*choice->first, where);
+    return select(choice->condition, first, read(*choice->second, where), where);
+  }
+  std::vector<Value> parts;
+  if (const auto* aggregate = object.as<Aggregate>()) {
+    for (const Value& part : *aggregate->parts) parts.push_back(read(part, where));
+    return aggregate->is_array ? array_of(std::move(parts)) : record_of(std::move(parts));
+  }
+  if (!object.as<LocalArray>()) return object;
+  for (index_t i = 0; i < length_of(object); ++i) parts.push_back(read(subscript(object, integer(i), where), where));
+  return array_of(std::move(parts));
+}
+
+void Memory::write(const Value& object, const Value& value, const Location& where) {
+  if (const auto* variable = object.as<Mutable>()) {
+    *variable->variable = Operand(scalar_in(value, where), where);
+  } else if (const auto* place = object.as<Place>()) {
+    dsl::store(place->region.at(place->indices, where), scalar_in(value, where), where);
+  } else if (const auto* aggregate = object.as<Aggregate>()) {
+    const std::vector<Value> parts = parts_of(value);
+    for (size_t i = 0; i < aggregate->parts->size(); ++i) write((*aggregate->parts)[i], parts.at(i), where);
+  } else if (object.as<LocalArray>()) {
+    const std::vector<Value> parts = parts_of(value);
+    for (index_t i = 0; i < std::ssize(parts); ++i) write(subscript(object, integer(i), where), parts[i], where);
+  } else if (const auto* pointer = object.as<Pointer>()) {
+    write_pointer(*pointer, value, where);
+  } else if (const auto* slot = object.as<Slot>()) {
+    settle(*slot->held, value, where);
+  } else if (const auto* choice = object.as<Choice>()) {
+    branch(
+        choice->condition, [&] { write(*choice->first, value, where); }, [&] { write(*choice->second, value, where); },
+        where);
+  } else if (object.as<Expr>()) {
+    fail(where, "this object is constant, so it cannot be modified; declare it without `const`");
+  } else if (!identical(object, value)) {
+    fail_to_vary(where);
+  }
+}
+
+void Memory::write_pointer(const Pointer& pointer, const Value& value, const Location& where) {
+  const auto& given = std::get<Pointer>(value);
+  settle(*pointer.array, *given.array, where);
+  write(*pointer.offset, *given.offset, where);
+}
+
+void Memory::branch(const Expr& condition, Callback<void()> if_true, Callback<void()> if_false, const Location& where) {
+  if (const std::optional<ir::Scalar> known = dsl::as_scalar(condition)) return known->bits ? if_true() : if_false();
+  dsl::open_if(builder_.trace(), condition, where);
+  if_true();
+  dsl::begin_else(builder_.trace(), where);
+  if_false();
+  dsl::close(builder_.trace());
+}
+
+Value select(const Expr& condition, const Value& first, const Value& second, const Location& where) {
+  if (identical(first, second)) return first;
+  if (first.index() != second.index()) fail_to_vary(where);
+  if (const auto* scalar = first.as<Expr>())
+    return Builder::if_then_else({condition, where}, {*scalar, where}, {*second.as<Expr>(), where});
+  if (const auto* aggregate = first.as<Aggregate>()) {
+    std::vector<Value> parts = parts_of(second);
+    if (parts.size() != aggregate->parts->size()) fail_to_vary(where);
+    for (size_t i = 0; i < parts.size(); ++i) parts[i] = select(condition, (*aggregate->parts)[i], parts[i], where);
+    return aggregate->is_array ? array_of(std::move(parts)) : record_of(std::move(parts));
+  }
+  if (const auto* pointer = first.as<Pointer>()) {
+    const Pointer& other = *second.as<Pointer>();
+    const bool is_one_array = identical(*pointer->array, *other.array);
+    return Pointer{is_one_array ? pointer->array : box(choose(condition, *pointer->array, *other.array)),
+                   box(select(condition, *pointer->offset, *other.offset, where))};
+  }
+  fail_to_vary(where);
+}
+
+}  // namespace tilepp::frontend

@@ -1,0 +1,326 @@
+#include "frontend/operations.h"
+
+#include <algorithm>
+
+#include "dsl/access.h"
+#include "ir/fail.h"
+
+namespace tilepp::frontend {
+namespace {
+
+using LoopKind = dsl::LoopHeader::Kind;
+
+/// Gives a call's operands and options the Builder's types.
+class Arguments {
+ public:
+  explicit Arguments(const Invocation& call) : T(call.builder), where(call.where), call_(call) {}
+
+  size_t size() const { return call_.operands.size(); }
+  const Value& object(size_t i) const { return call_.operands.at(i); }
+  Value value(size_t i) const { return call_.memory.read(object(i), where); }
+  DType dtype() const { return call_.dtype.value(); }
+  const std::string& name() const { return call_.name; }
+
+  Operand scalar(size_t i) const { return {scalar_in(value(i), where), where}; }
+  /// Converted to the result's dtype, as the header promises.
+  Operand common(size_t i) const { return {Builder::cast(scalar(i), dtype()), where}; }
+  std::string text(size_t i) const { return text_in(value(i), where); }
+  Region region(size_t i) const { return region_in(value(i)); }
+
+  std::vector<Expr> scalars_in(const Value& list) const {
+    std::vector<Expr> scalars;
+    for (const Value& part : parts_of(call_.memory.read(list, where))) {
+      for (const Value& field : parts_of(part)) scalars.push_back(scalar_in(field, where));
+    }
+    return scalars;
+  }
+  std::vector<Expr> scalars(size_t i) const { return scalars_in(object(i)); }
+  std::vector<Expr> all_scalars() const { return scalars_in(record_of(call_.operands)); }
+
+  std::vector<Region> regions(size_t i) const {
+    std::vector<Region> regions;
+    for (const Value& part : parts_of(value(i))) regions.push_back(region_in(part));
+    return regions;
+  }
+
+  std::vector<ScalarOrRegion> mixed(const std::vector<Value>& objects) const {
+    std::vector<ScalarOrRegion> result;
+    for (const Value& object : objects) {
+      const Value value = call_.memory.read(object, where);
+      result.push_back(value.as<Region>() ? ScalarOrRegion(*value.as<Region>()) : scalar_in(value, where));
+    }
+    return result;
+  }
+  std::vector<Value> objects_from(size_t first) const { return {call_.operands.begin() + first, call_.operands.end()}; }
+
+  Element element_in(const Value& object) const {
+    const auto* place = object.as<Place>();
+    if (!place) fail(where, "this operation needs an element of a tensor or a tile, written as `a(i)`, not a variable");
+    return place->region.at(place->indices, where);
+  }
+  Element element(size_t i) const { return element_in(object(i)); }
+  bool is_region(size_t i) const { return !object(i).as<Place>() && value(i).as<Region>(); }
+  RegionOrStart region_or_start(size_t i) const { return is_region(i) ? RegionOrStart(region(i)) : element(i); }
+
+  // Options.
+
+  bool has(const char* name) const { return call_.options.contains(name); }
+  std::vector<Expr> list(const char* name) const { return scalars_in(call_.options.at(name)); }
+  int known(const Expr& value, const char* name) const {
+    const std::optional<ir::Scalar> constant = dsl::as_scalar(value);
+    if (!constant)
+      fail(where, "the option .{} must be known at compile time; use a constant or a template argument", name);
+    return static_cast<int>(constant->integer());
+  }
+  int number(const char* name) const { return known(list(name).front(), name); }
+  bool flag(const char* name) const { return number(name) != 0; }
+  std::optional<int> optional(const char* name) const {
+    const std::vector<Expr> is_set_and_value = list(name);
+    return known(is_set_and_value[0], name) ? std::optional(known(is_set_and_value[1], name)) : std::nullopt;
+  }
+  Identity identity() const {
+    Identity identity;
+    identity.values = list("identity");
+    return identity;
+  }
+  ScanOptions scan_options() const { return {optional("dim"), flag("reverse"), flag("exclusive"), identity()}; }
+  ReduceOptions reduce_options() const { return {number("dim"), flag("clear"), identity()}; }
+  AtomicOptions atomic_options() const {
+    const std::optional<int> order = optional("order");
+    return {order ? std::optional(static_cast<MemoryOrder>(*order)) : std::nullopt};
+  }
+
+  /// The combiner takes tuples if the first operand is zipped.
+  std::vector<Expr> combine(const std::vector<Expr>& left, const std::vector<Expr>& right) const {
+    const auto packed = [&](const std::vector<Expr>& values) {
+      return object(0).as<Aggregate>() ? record_of({values.begin(), values.end()}) : Value(values.front());
+    };
+    std::vector<Expr> results = scalars_in(call_.combine(packed(left), packed(right)));
+    if (results.size() != left.size())
+      fail(where, "the combiner returns {} values, but it combines {}; return one for each region", results.size(),
+           left.size());
+    return results;
+  }
+
+  Builder& T;
+  const Location& where;
+
+ private:
+  Region region_in(const Value& value) const {
+    if (!value.as<Region>()) fail(where, "expected a region here");
+    return *value.as<Region>();
+  }
+
+  const Invocation& call_;
+};
+
+/// One function for each operation, under its name.
+namespace translate {
+
+dsl::LoopHeader counted(const Arguments& a, LoopKind kind) {
+  std::vector<Expr> bounds = a.all_scalars();
+  if (bounds.size() == 1) bounds.insert(bounds.begin(), integer(0));
+  if (bounds.size() == 2) bounds.push_back(integer(1));
+  return {kind, bounds, a.where};
+}
+
+Value Kernel(const Arguments& a) {
+  return dsl::LoopHeader{
+      LoopKind::kernel, a.all_scalars(), a.where, {a.number("threads"), a.flag("fast_math"), a.flag("persistent")}};
+}
+Value Parallel(const Arguments& a) { return dsl::LoopHeader{LoopKind::parallel, a.all_scalars(), a.where}; }
+Value Threads(const Arguments& a) { return dsl::LoopHeader{LoopKind::threads, {}, a.where}; }
+Value Serial(const Arguments& a) { return counted(a, LoopKind::serial); }
+Value Unroll(const Arguments& a) { return counted(a, LoopKind::unrolled); }
+Value Pipelined(const Arguments& a) {
+  dsl::LoopHeader header = counted(a, LoopKind::pipelined);
+  header.stages = a.number("num_stages");
+  return header;
+}
+
+void require(const Arguments& a) { a.T.require(a.scalar(0), a.text(1)); }
+void print(const Arguments& a) { a.T.print_values({a.text(0), a.where}, a.mixed(a.objects_from(1))); }
+
+Value alloc_global(const Arguments& a) { return a.T.alloc_global(a.scalars(0), a.dtype(), a.name(), a.where); }
+Value alloc_shared(const Arguments& a) { return a.T.alloc_shared(a.scalars(0), a.dtype(), a.name(), a.where); }
+Value alloc_fragment(const Arguments& a) { return a.T.alloc_fragment(a.scalars(0), a.dtype(), a.name(), a.where); }
+Value alloc_local(const Arguments& a) { return a.T.alloc_local(a.scalars(0), a.dtype(), a.name(), a.where); }
+Value view(const Arguments& a) { return Builder::view(a.region(0), a.scalars(1), a.dtype(), a.where); }
+Value transposed(const Arguments& a) { return Builder::transposed(a.region(0), a.where); }
+
+void annotate_layout(const Arguments& a) {
+  if (a.has("bits"))
+    return a.T.annotate_layout(a.region(0), Swizzle{a.number("bits"), a.number("base"), a.number("shift")}, a.where);
+  const auto fill = [&](int* counts, const char* name) {
+    std::ranges::transform(a.list(name), counts, [&](const Expr& count) { return a.known(count, name); });
+  };
+  Blocked layout;
+  fill(layout.elements, "elements");
+  fill(layout.lanes, "lanes");
+  fill(layout.warps, "warps");
+  a.T.annotate_layout(a.region(0), layout, a.where);
+}
+
+Value slice(const Arguments& a) { return Slice{a.scalar(0), a.scalar(1), a.scalar(2)}; }
+Value shape(const Arguments& a) {
+  const std::optional<index_t> axis = a.scalar(1).value.constant();
+  if (!axis) fail(a.where, "the axis of `shape` must be known at compile time");
+  return a.region(0).shape(static_cast<int>(*axis), a.where);
+}
+
+/// `a(i, j)` and `a(i, all)`.
+Value subscripts(const Arguments& a) {
+  std::vector<Subscript> subscripts;
+  std::vector<Expr> indices;
+  for (size_t i = 1; i < a.size(); ++i) {
+    const Value value = a.value(i);
+    if (const auto* index = value.as<Expr>()) {
+      indices.push_back(*index);
+      subscripts.emplace_back(Operand(*index, a.where));
+    } else {
+      subscripts.emplace_back(value.as<Slice>() ? *value.as<Slice>() : Slice(all, a.where));
+    }
+  }
+  if (indices.size() == subscripts.size()) return Place{a.region(0), indices};
+  return a.region(0).sliced(subscripts, a.where);
+}
+
+void copy(const Arguments& a) {
+  const std::vector<Expr> fill = a.list("fill");
+  if (fill.size() > 1) fail(a.where, ".fill takes one value, and got {}", fill.size());
+  const RegionOrStart source = a.region_or_start(0);
+  a.T.copy(source, a.region_or_start(1), fill.empty() ? CopyOptions{} : CopyOptions{fill.front()}, a.where);
+}
+void fill(const Arguments& a) { a.T.fill(a.region(0), a.scalar(1)); }
+void clear(const Arguments& a) { a.T.clear(a.region(0), a.where); }
+
+#define TILEPP_DEFINE(function, kind) \
+  void function(const Arguments& a) { a.T.function(a.region(0), a.region(a.size() - 1), a.scan_options(), a.where); }
+TILEPP_SCANS(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+
+#define TILEPP_DEFINE(function, kind) \
+  void function(const Arguments& a) { a.T.function(a.region(0), a.region_or_start(1), a.reduce_options(), a.where); }
+TILEPP_REDUCTIONS(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+
+Value zip(const Arguments& a) { return record_of(a.objects_from(0)); }
+
+void scan_values(const Arguments& a) {
+  const auto combine = [&](const auto& left, const auto& right) { return a.combine(left, right); };
+  if (a.object(1).as<Place>()) fail(a.where, "the destination of a scan must be a region, not an element");
+  a.T.scan_values(a.regions(0), a.regions(1), combine, a.scan_options(), a.where);
+}
+
+void reduce_values(const Arguments& a) {
+  const auto combine = [&](const auto& left, const auto& right) { return a.combine(left, right); };
+  std::vector<RegionOrStart> destinations;
+  if (a.object(1).as<Aggregate>()) {
+    for (const Region& region : a.regions(1)) destinations.emplace_back(region);
+  } else {
+    destinations.push_back(a.region_or_start(1));
+  }
+  a.T.reduce_values(a.regions(0), destinations, combine, a.reduce_options(), a.where);
+}
+
+void sort(const Arguments& a) {
+  a.T.sort(a.region(0), a.region(1), a.region(2), {a.number("dim"), a.flag("descending")}, a.where);
+}
+void topk(const Arguments& a) { a.T.topk(a.region(0), a.region(1), a.region(2), a.where); }
+
+#define TILEPP_DEFINE(function, op)                                                          \
+  Value function(const Arguments& a) {                                                       \
+    if (!a.is_region(0)) return a.T.function(a.element(0), a.scalar(1), a.atomic_options()); \
+    a.T.function(a.region(0), a.region(1), a.atomic_options(), a.where);                     \
+    return {};                                                                               \
+  }
+TILEPP_ATOMICS(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+Value atomic_cas(const Arguments& a) {
+  return a.T.atomic_cas(a.element(0), a.scalar(1), a.scalar(2), a.atomic_options());
+}
+Value atomic_load(const Arguments& a) { return a.T.atomic_load(a.element(0), a.atomic_options(), a.where); }
+void atomic_store(const Arguments& a) { a.T.atomic_store(a.element(0), a.scalar(1), a.atomic_options()); }
+
+/// C++ expects exactly the type that the header declares.
+Value as_declared(const Arguments& a, const Expr& result) { return Builder::cast({result, a.where}, a.dtype()); }
+
+#define TILEPP_DEFINE(function) \
+  Value function(const Arguments& a) { return as_declared(a, Builder::function(a.common(0))); }
+TILEPP_UNARY_FUNCTIONS(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+#define TILEPP_DEFINE(function) \
+  Value function(const Arguments& a) { return as_declared(a, Builder::function(a.common(0), a.common(1))); }
+TILEPP_BINARY_FUNCTIONS(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+Value fma(const Arguments& a) { return Builder::fma(a.common(0), a.common(1), a.common(2)); }
+Value clamp(const Arguments& a) { return Builder::clamp(a.common(0), a.common(1), a.common(2)); }
+Value isnan(const Arguments& a) { return Builder::isnan(a.scalar(0)); }
+Value isinf(const Arguments& a) { return Builder::isinf(a.scalar(0)); }
+Value if_then_else(const Arguments& a) { return Builder::if_then_else(a.scalar(0), a.common(1), a.common(2)); }
+Value cast(const Arguments& a) { return a.common(0).value; }
+Value reinterpret(const Arguments& a) { return Builder::reinterpret(a.scalar(0), a.dtype()); }
+Value infinity(const Arguments& a) { return Builder::infinity(a.dtype(), a.where); }
+
+#define TILEPP_DEFINE(function, mode) \
+  Value function(const Arguments& a) { return as_declared(a, a.T.function(a.scalar(0), a.scalar(1))); }
+TILEPP_SHUFFLES(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+Value vote_any(const Arguments& a) { return a.T.vote_any(a.scalar(0)); }
+Value vote_all(const Arguments& a) { return a.T.vote_all(a.scalar(0)); }
+Value ballot(const Arguments& a) { return a.T.ballot(a.scalar(0)); }
+void sync_threads(const Arguments& a) { a.T.sync_threads(a.where); }
+void sync_warp(const Arguments& a) { a.T.sync_warp(a.where); }
+void mbarrier_init(const Arguments& a) { a.T.mbarrier_init(a.element(0), a.scalar(1)); }
+void mbarrier_arrive(const Arguments& a) { a.T.mbarrier_arrive(a.element(0), a.where); }
+void mbarrier_wait(const Arguments& a) { a.T.mbarrier_wait(a.element(0), a.scalar(1)); }
+Value address_of(const Arguments& a) { return Builder::address_of(a.element(0)); }
+
+void ptx(const Arguments& a) {
+  std::vector<PtxOutput> outputs;
+  for (const Value& target : parts_of(a.object(1))) {
+    if (const auto* variable = target.as<Mutable>()) {
+      outputs.emplace_back(*variable->variable);
+    } else if (target.as<Place>()) {
+      outputs.emplace_back(a.element_in(target));
+    } else {
+      fail(a.where, "output %{} of T.ptx must name one variable or element that is not const", outputs.size());
+    }
+  }
+  a.T.ptx({a.text(0), a.where}, outputs, a.scalars(2));
+}
+
+void call_kernel_with(const Arguments& a) {
+  a.T.call_kernel_with({a.text(0), a.where}, a.text(1), a.scalars(2), a.scalars(3), a.mixed(parts_of(a.object(4))),
+                       {a.list("shared_bytes").front()});
+}
+
+}  // namespace translate
+
+template <auto function>
+Value invoke(const Invocation& call) {
+  if constexpr (std::is_void_v<decltype(function(Arguments(call)))>) {
+    function(Arguments(call));
+    return {};
+  } else {
+    return function(Arguments(call));
+  }
+}
+
+}  // namespace
+
+Operation operation_named(std::string_view name) {
+#define TILEPP_ENTRY(function, ...) {#function, invoke<translate::function>},
+  static const std::map<std::string_view, Operation> operations = {TILEPP_OPERATIONS(TILEPP_ENTRY) TILEPP_ENTRY(
+      slice) TILEPP_ENTRY(shape){"operator()", invoke<translate::subscripts>}};
+#undef TILEPP_ENTRY
+  const auto found = operations.find(name);
+  return found == operations.end() ? nullptr : found->second;
+}
+
+bool is_pure_operation(std::string_view name) {
+  constexpr std::string_view others[] = {"clamp", "isnan", "isinf", "if_then_else", "infinity", "shape"};
+  return ir::op_named(name) || std::ranges::count(others, name) > 0;
+}
+
+}  // namespace tilepp::frontend

@@ -1,0 +1,304 @@
+#pragma once
+
+// The annotated language: kernels are ordinary C++, and the `tilepp` command translates them. See docs/annotated.md.
+//
+// Any C++20 compiler or editor can check a kernel against these declarations; only `tilepp` gives them a meaning.
+// A region's rank and shape are no part of its type, so `tilepp` checks those.
+
+#include <tilepp/annotated/types.h>
+
+#ifdef __clang__
+#define TILEPP_KERNEL [[clang::annotate("tilepp_kernel")]]
+#else
+#define TILEPP_KERNEL
+// A block's index often goes unused, and GCC has no way to excuse only that.
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#endif
+
+#ifdef __TILEPP__
+#pragma clang system_header
+#endif
+
+namespace tilepp::annotated {
+
+// Parameters. Each extent is an integer or a Dim.
+
+template <class E, auto... Extents>
+using In = builtin::Tensor<builtin::Role::input, E, builtin::List<Extents...>>;
+template <class E, auto... Extents>
+using Out = builtin::Tensor<builtin::Role::output, E, builtin::List<Extents...>>;
+template <class E, auto... Extents>
+using InOut = builtin::Tensor<builtin::Role::inout, E, builtin::List<Extents...>>;
+
+/// Elements `start + i * step` for i in [0, size). A size below 0 is 0.
+Slice slice(index_t start, index_t size, index_t step = 1);
+
+using tilepp::Blocked;
+using tilepp::KernelOptions;
+using tilepp::MemoryOrder;
+using tilepp::Swizzle;
+
+struct PipelineOptions {
+  int num_stages = 2;
+};
+
+struct CopyOptions {
+  builtin::Values fill = {};  ///< What elements outside the source read as; 0 by default.
+};
+
+struct ScanOptions {
+  builtin::Optional<int> dim = {};  ///< Required above rank 1.
+  bool reverse = false;
+  bool exclusive = false;
+  builtin::Values identity = {};  ///< For `T.scan`, which needs it to be exclusive: one value for each region.
+};
+
+struct ReduceOptions {
+  int dim = -1;
+  bool clear = true;              ///< If false, the destination's old value takes part.
+  builtin::Values identity = {};  ///< For `T.reduce`.
+};
+
+struct SortOptions {
+  int dim = -1;
+  bool descending = false;
+};
+
+struct AtomicOptions {
+  /// By default relaxed; but acquire for `atomic_load`, and release for `atomic_store`.
+  builtin::Optional<MemoryOrder> order = {};
+};
+
+struct CallOptions {
+  index_t shared_bytes = 0;  ///< Dynamic shared memory.
+};
+
+namespace builtin {
+
+/// The type of `T`.
+struct Language {
+  // Loops, for a range-`for`. With several indices, take them by a structured binding.
+
+  static Loop Kernel(index_t x, KernelOptions options = {});
+  static Loops<2> Kernel(index_t x, index_t y, KernelOptions options = {});
+  static Loops<3> Kernel(index_t x, index_t y, index_t z, KernelOptions options = {});
+  static Loop Parallel(index_t extent);
+  template <Scalar... Rest>
+  static Loops<2 + sizeof...(Rest)> Parallel(index_t first, index_t second, Rest... rest);
+  static Loop Serial(index_t stop);
+  static Loop Serial(index_t start, index_t stop, index_t step = 1);
+  static Loop Unroll(index_t stop);
+  static Loop Unroll(index_t start, index_t stop, index_t step = 1);
+  static Loop Pipelined(index_t stop, PipelineOptions options = {});
+  static Loop Pipelined(index_t start, index_t stop, PipelineOptions options = {});
+  static Loop Threads();
+
+  /// Ends the run with `why` and the values involved, unless `condition` holds.
+  static void require(bool condition, const char* why = "");
+  /// Prints a line, with a value for each `{}`. With a region among the values, it prints a line for each element.
+  template <class... Arguments>
+  static void print(const char* format, const Arguments&... values);
+
+  // Storage, uninitialized.
+
+  template <class E>
+  static Region<E> alloc_global(Values shape, Type<E> dtype);
+  template <class E>
+  static Region<E> alloc_shared(Values shape, Type<E> dtype);
+  template <class E>
+  static Region<E> alloc_fragment(Values shape, Type<E> dtype);
+  template <class E>
+  static Region<E> alloc_local(Values shape, Type<E> dtype);
+  static void annotate_layout(const AnyRegion& fragment, Blocked layout);
+  static void annotate_layout(const AnyRegion& shared, Swizzle layout);
+
+  template <class E>
+  static Region<E> view(const Region<E>& base, Values shape);
+  template <class E>
+  static Region<E> view(const AnyRegion& base, Values shape, Type<E> dtype);
+  template <class E>
+  static Region<E> transposed(const Region<E>& base);
+
+  // Operations on regions. On the host, copies, fills and the built-in scans use the whole device.
+
+  static void copy(const RegionOrStart auto& source, const RegionOrStart auto& destination, CopyOptions options = {});
+  static void fill(const AnyRegion& destination, Scalar auto value);
+  static void clear(const AnyRegion& destination);
+
+#define TILEPP_SCAN(function)                                              \
+  static void function(const AnyRegion& values, ScanOptions options = {}); \
+  static void function(const AnyRegion& source, const IsRegion auto& destination, ScanOptions options = {});
+  TILEPP_SCAN(cumsum)
+  TILEPP_SCAN(cumprod)
+  TILEPP_SCAN(cummax)
+  TILEPP_SCAN(cummin)
+#undef TILEPP_SCAN
+
+#define TILEPP_REDUCTION(function) \
+  static void function(const AnyRegion& source, const RegionOrStart auto& destination, ReduceOptions options = {});
+  TILEPP_REDUCTION(reduce_sum)
+  TILEPP_REDUCTION(reduce_prod)
+  TILEPP_REDUCTION(reduce_max)
+  TILEPP_REDUCTION(reduce_min)
+  TILEPP_REDUCTION(reduce_absmax)
+  TILEPP_REDUCTION(reduce_argmax)
+#undef TILEPP_REDUCTION
+
+  // `combine(left, right)` is associative. It takes and returns a scalar, or a tuple where the regions are zipped.
+
+  template <class Source, class Destination, class Combine, class V = Combined<Source, Destination>>
+  static void scan(const Source& source, const Destination& destination, Combine combine, ScanOptions options = {}) {
+    scan_values(source, destination, [&](V left, V right) { return combine(left, right); }, options);
+  }
+  template <class Source, class Combine, class = Combined<Source, Source>>
+  static void scan(const Source& values, Combine combine, ScanOptions options = {}) {
+    scan(values, values, combine, options);
+  }
+  template <class Source, class Destination, class Combine, class V = Combined<Source, Destination>>
+  static void reduce(const Source& source, const Destination& destination, Combine combine,
+                     ReduceOptions options = {}) {
+    reduce_values(source, destination, [&](V left, V right) { return combine(left, right); }, options);
+  }
+  template <class... E>
+  static Zip<E...> zip(const Region<E>&... regions);
+  template <Scalar... E>
+  static constexpr Tuple<Plain<E>...> tuple(E... values) {
+    return {values...};
+  }
+
+  /// On the host. `indices` holds 32-bit or 64-bit integers.
+  static void sort(const AnyRegion& source, const AnyRegion& values, const AnyRegion& indices,
+                   SortOptions options = {});
+  static void topk(const AnyRegion& source, const AnyRegion& values, const AnyRegion& indices);
+
+  // Atomics. On an element they return its old value.
+
+#define TILEPP_ATOMIC(function)                                                \
+  template <Scalar E>                                                          \
+  static E function(E& target, Scalar auto value, AtomicOptions options = {}); \
+  static void function(const AnyRegion& destination, const AnyRegion& source, AtomicOptions options = {});
+  TILEPP_ATOMIC(atomic_add)
+  TILEPP_ATOMIC(atomic_max)
+  TILEPP_ATOMIC(atomic_min)
+  TILEPP_ATOMIC(atomic_exchange)
+#undef TILEPP_ATOMIC
+  template <Scalar E>
+  static E atomic_cas(E& target, Scalar auto expected, Scalar auto desired, AtomicOptions options = {});
+  template <Scalar E>
+  static E atomic_load(const E& source, AtomicOptions options = {});
+  static void atomic_store(Scalar auto& target, Scalar auto value, AtomicOptions options = {});
+
+  // Math. Operands convert to their common type, and for a function of floats an integer converts to float.
+
+  // clang-format off
+#define TILEPP_UNARY(function) template <Scalar A> static Floating<A> function(A x);
+  TILEPP_UNARY(exp) TILEPP_UNARY(exp2) TILEPP_UNARY(expm1) TILEPP_UNARY(log) TILEPP_UNARY(log2) TILEPP_UNARY(log10)
+  TILEPP_UNARY(log1p) TILEPP_UNARY(sqrt) TILEPP_UNARY(rsqrt) TILEPP_UNARY(cbrt) TILEPP_UNARY(erf) TILEPP_UNARY(erfc)
+  TILEPP_UNARY(sin) TILEPP_UNARY(cos) TILEPP_UNARY(tan) TILEPP_UNARY(asin) TILEPP_UNARY(acos) TILEPP_UNARY(atan)
+  TILEPP_UNARY(sinh) TILEPP_UNARY(cosh) TILEPP_UNARY(tanh) TILEPP_UNARY(floor) TILEPP_UNARY(ceil) TILEPP_UNARY(trunc)
+  TILEPP_UNARY(round) TILEPP_UNARY(rint)
+#undef TILEPP_UNARY
+#define TILEPP_BINARY(function) template <Scalar A, Scalar B> static Floating<Common<A, B>> function(A a, B b);
+  TILEPP_BINARY(pow) TILEPP_BINARY(atan2) TILEPP_BINARY(hypot) TILEPP_BINARY(fmod) TILEPP_BINARY(copysign)
+#undef TILEPP_BINARY
+  template <Scalar A, Scalar B, Scalar C>
+  static Floating<Common<Common<A, B>, C>> fma(A a, B b, C c);
+  // clang-format on
+  template <Scalar A>
+  static Common<A, A> abs(A x);
+  template <Scalar A>
+  static Common<A, A> popcount(A x);
+  static bool isnan(Scalar auto x);
+  static bool isinf(Scalar auto x);
+
+  // These also compute at compile time, as in `constexpr int tiles = T.ceildiv(Width, 128)`.
+
+  /// Like `max`, it propagates NaN.
+  template <Scalar A, Scalar B, class C = Common<A, B>>
+  static constexpr C min(A a, B b) {
+    return C(b) < C(a) || C(b) != C(b) ? C(b) : C(a);
+  }
+  template <Scalar A, Scalar B, class C = Common<A, B>>
+  static constexpr C max(A a, B b) {
+    return C(a) < C(b) || C(b) != C(b) ? C(b) : C(a);
+  }
+  template <Scalar A, Scalar B, Scalar C>
+  static constexpr Common<Common<A, B>, C> clamp(A x, B low, C high) {
+    return min(max(x, low), high);
+  }
+  template <Scalar A, Scalar B, class C = Common<A, B>>
+  static constexpr C floordiv(A a, B b) {
+    return C(a) / C(b) - (C(a) % C(b) != 0 && (C(a) > 0) != (C(b) > 0));
+  }
+  template <Scalar A, Scalar B, class C = Common<A, B>>
+  static constexpr C ceildiv(A a, B b) {
+    return C(a) / C(b) + (C(a) % C(b) != 0 && (C(a) > 0) == (C(b) > 0));
+  }
+  template <Scalar A, Scalar B, class C = Common<A, B>>
+  static constexpr C floormod(A a, B b) {
+    const C rest = C(a) % C(b);
+    return rest != 0 && (rest > 0) != (C(b) > 0) ? rest + C(b) : rest;
+  }
+  /// 0 at and below 1.
+  template <Scalar A, class C = Common<A, A>>
+  static constexpr C ceil_log2(A x) {
+    return C(x) <= 1 ? 0 : 64 - __builtin_clzll(static_cast<unsigned long long>(C(x) - 1));
+  }
+
+  /// Reads the elements only of the operand that it picks.
+  template <Scalar A, Scalar B>
+  static Common<A, B> if_then_else(bool condition, A if_true, B if_false);
+  template <class E>
+  static E cast(Scalar auto value, Type<E> dtype);
+  /// The same bits as another dtype of the same size.
+  template <class E>
+  static E reinterpret(Scalar auto value, Type<E> dtype);
+  template <class E>
+  static E infinity(Type<E> dtype);
+
+  // Inside Threads. All 32 lanes of a warp take part in a shuffle, a vote or `sync_warp`.
+
+#define TILEPP_SHUFFLE(function, operand) \
+  template <Scalar E>                     \
+  static Plain<E> function(E value, index_t operand);
+  TILEPP_SHUFFLE(shuffle, lane)
+  TILEPP_SHUFFLE(shuffle_up, distance)
+  TILEPP_SHUFFLE(shuffle_down, distance)
+  TILEPP_SHUFFLE(shuffle_xor, mask)
+#undef TILEPP_SHUFFLE
+  static bool vote_any(bool condition);
+  static bool vote_all(bool condition);
+  /// A bit for each lane.
+  static uint32_t ballot(bool condition);
+  static void sync_threads();
+  static void sync_warp();
+  /// `barrier` is in shared memory. A phase ends after `count` arrivals.
+  static void mbarrier_init(uint64_t& barrier, index_t count);
+  static void mbarrier_arrive(uint64_t& barrier);
+  /// Waits for the end of the phase with this parity: 0 for the first, then 1, and so on.
+  static void mbarrier_wait(uint64_t& barrier, index_t parity);
+  /// `%0`, `%1`, ... in `text` stand for the outputs, which are variables or elements, and then the inputs.
+  static void ptx(const char* text, Outputs outputs = {}, Values inputs = {});
+  /// An input of `ptx`: 64 bits for a global element, 32 for a shared one.
+  static Address address_of(const Scalar auto& element);
+
+  /// On the host: launches the `__global__` function `name` of `source`. A region is passed as a pointer to its start.
+  template <class... Arguments>
+  static void call_kernel(const char* source, const char* name, Values grid, Values block,
+                          const Arguments&... arguments) {
+    call_kernel_with(source, name, grid, block, {arguments...});
+  }
+  static void call_kernel_with(const char* source, const char* name, Values grid, Values block, Values arguments,
+                               CallOptions options = {});
+
+ private:
+  // The wrappers above give these a combiner that is no template. C++ demands a body where a lambda is an argument.
+  static void scan_values(const auto&, const auto&, const auto&, ScanOptions) {}
+  static void reduce_values(const auto&, const auto&, const auto&, ReduceOptions) {}
+};
+
+}  // namespace builtin
+
+inline constexpr builtin::Language T;
+
+}  // namespace tilepp::annotated

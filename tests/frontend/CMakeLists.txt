@@ -1,0 +1,18 @@
+tilepp_add_test(frontend
+  SOURCES
+    command_test.cpp
+    diagnostics_test.cpp
+    header_test.cpp
+    npy_test.cpp
+    scalar_test.cpp
+    support.cpp
+    twins_test.cpp
+  USES tilepp_commands)
+target_compile_definitions(frontend_test PRIVATE
+  TILEPP_SOURCE_DIR="${Tilepp_SOURCE_DIR}" TILEPP_COMMAND="$<TARGET_FILE:tilepp_command>")
+add_dependencies(frontend_test tilepp_command)
+
+# Annotated sources are ordinary C++. This also gives editors their flags.
+file(GLOB twins CONFIGURE_DEPENDS ${Tilepp_SOURCE_DIR}/samples/*/annotated.cpp)
+add_library(annotated_samples OBJECT ${twins})
+tilepp_configure(annotated_samples)

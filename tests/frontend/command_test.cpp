@@ -1,0 +1,262 @@
+// The `tilepp` command, run as a user would.
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <pty.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "frontend/command/npy.h"
+#include "frontend/command/progress.h"
+#include "frontend/files.h"
+#include "tests/frontend/support.h"
+
+namespace tilepp::frontend {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Words = std::vector<std::string>;
+
+constexpr const char* axpy_source = R"(TILEPP_KERNEL void axpy(float a, In<float, N> x, InOut<float, N> y) {
+  T.require(a != 13, "unlucky");
+  for (auto block : T.Kernel(T.ceildiv(N, 128)))
+    for (auto i : T.Parallel(128)) y(block * 128 + i) += a * x(block * 128 + i);
+}
+)";
+
+/// Each test works in an empty folder of its own.
+class Command : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string pattern = testing::TempDir() + "tilepp-XXXXXX";
+    folder_ = mkdtemp(pattern.data());
+    fs::current_path(folder_);
+    write("axpy.cpp", preamble + axpy_source);
+    save("x.npy", {1, 2, 3});
+    save("y.npy", {10, 20, 30});
+  }
+  void TearDown() override {
+    fs::current_path(origin_);
+    fs::remove_all(folder_);
+  }
+
+  static void write(const std::string& path, const std::string& text) { write_files({{path, text}}); }
+  static void save(const std::string& path, const std::vector<double>& values) {
+    write(path,
+          format_npy({f64, {std::ssize(values)}, {reinterpret_cast<const char*>(values.data()), 8 * values.size()}}));
+  }
+  static std::vector<double> load(const std::string& path) {
+    const std::string bytes = parse_npy(read_file(path), f64, path).bytes;
+    std::vector<double> values(bytes.size() / 8);
+    std::memcpy(values.data(), bytes.data(), bytes.size());
+    return values;
+  }
+
+  /// Returns the exit status, and sets `out` and `err`.
+  int tilepp(Words words, const Words& more = {}) {
+    words.insert(words.begin(), TILEPP_COMMAND);
+    words.insert(words.end(), more.begin(), more.end());
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    pid_t child = 0;
+    int status = -1;
+    if (posix_spawn(&child, TILEPP_COMMAND, &actions, nullptr, arguments.data(), environ) == 0)
+      waitpid(child, &status, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    out = read_file("stdout");
+    err = read_file("stderr");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+  int run_axpy(const Words& more, const std::string& file = "axpy.cpp") {
+    return tilepp({"run", file, "--device", "sim", "--in", "x=x.npy", "--in", "y=y.npy"}, more);
+  }
+
+  std::string out;
+  std::string err;
+
+ private:
+  fs::path origin_ = fs::current_path();
+  fs::path folder_;
+};
+
+TEST_F(Command, RunsAndReports) {
+  ASSERT_EQ(run_axpy({"--set", "a=0.5", "--out", "y=y.npy", "--report", "report.json"}), 0) << err;
+  EXPECT_EQ(out + err, "");
+  EXPECT_THAT(load("y.npy"), ElementsAre(10.5, 21, 31.5));
+  const std::string report = read_file("report.json");
+  EXPECT_THAT(report, AllOf(HasSubstr("\"launches\": ["), HasSubstr("\"threads\": 128"),
+                            HasSubstr("\"global_read_bytes\": 64"), HasSubstr("\"global_write_bytes\": 32")));
+  for (const std::string key : {"kernel", "grid", "registers", "shared_bytes", "spill_bytes", "warp_instructions",
+                                "barriers", "bank_conflicts", "poll_bytes"})
+    EXPECT_THAT(report, HasSubstr('"' + key + "\": "));
+}
+
+TEST_F(Command, SizesAndPoisonsOutputs) {
+  write("sizes.cpp", preamble + R"(TILEPP_KERNEL void f(In<float, N> x, Out<bfloat16, M> y) {
+    if constexpr (TIED) T.require(M == N - 1);
+    for (auto block : T.Kernel(1)) y(0) = x(2);
+  })");
+  const Words run = {"run", "sizes.cpp", "--device", "sim", "--in", "x=x.npy", "--out", "y=out.npy"};
+  ASSERT_EQ(tilepp(run, {"--", "-DTIED=true"}), 0) << err;
+  EXPECT_THAT(load("out.npy"), ElementsAre(3, testing::IsNan()));
+  ASSERT_EQ(tilepp(run, {"--set", "M=1", "--", "-DTIED=false"}), 0) << err;
+  EXPECT_THAT(load("out.npy"), ElementsAre(3));
+  EXPECT_EQ(tilepp(run, {"--", "-DTIED=false"}), 1);
+  EXPECT_THAT(err, AllOf(HasSubstr("sizes.cpp:3:"), HasSubstr("M")));
+}
+
+TEST_F(Command, AFailedRunWritesNothing) {
+  write("old.npy", "precious");
+  EXPECT_EQ(run_axpy({"--set", "a=13", "--out", "y=old.npy", "--report", "report.json"}), 1);
+  EXPECT_THAT(err, AllOf(HasSubstr("axpy.cpp:4:3: error: "), HasSubstr("unlucky"), HasSubstr("^")));
+  EXPECT_EQ(run_axpy({"--set", "a=1", "--out", "y=old.npy", "--report", "missing/report.json"}), 1);
+  EXPECT_THAT(err, HasSubstr("cannot write 'missing/report.json': No such file"));
+  EXPECT_EQ(read_file("old.npy"), "precious");
+  Words files;
+  for (const fs::path& path : fs::directory_iterator(".")) files.push_back(path.filename());
+  EXPECT_THAT(files, testing::UnorderedElementsAre("axpy.cpp", "x.npy", "y.npy", "old.npy", "stdout", "stderr"));
+}
+
+TEST_F(Command, FaultyDataExitsWith1) {
+  save("x.npy", {1, 2});
+  EXPECT_EQ(run_axpy({"--set", "a=1"}), 1);
+  EXPECT_THAT(err, AllOf(HasSubstr("axpy.cpp:3:"), HasSubstr("2"), HasSubstr("3")));
+  write("x.npy", read_file("y.npy").substr(0, 130));
+  EXPECT_EQ(run_axpy({"--set", "a=1"}), 1);
+  EXPECT_THAT(err, HasSubstr("error: input 'x': 'x.npy' is truncated"));
+  EXPECT_EQ(tilepp({"emit", "absent.cpp"}), 1);
+  EXPECT_THAT(err, HasSubstr("cannot read 'absent.cpp'"));
+}
+
+TEST_F(Command, AWrongCommandLineExitsWith2) {
+  const auto expect_usage = [&](int status, const char* text) {
+    EXPECT_EQ(status, 2) << text;
+    EXPECT_THAT(err, HasSubstr(text));
+  };
+  expect_usage(tilepp({}), "name a command");
+  expect_usage(tilepp({"launch"}), "launch");
+  expect_usage(tilepp({"emit", "axpy.cpp", "--arch", "sm_75"}), "sm_80");
+  expect_usage(tilepp({"emit", "axpy.cpp", "--as", "sass"}), "cubin");
+  expect_usage(tilepp({"emit", "axpy.cpp", "--kernel", "other"}), "its kernels are: axpy");
+  expect_usage(tilepp({"emit", "axpy.cpp", "--", "-fno-such-flag"}), "-fno-such-flag");
+  expect_usage(tilepp({"emit", "axpy.cpp", "-p", "."}), "compile_commands.json");
+  expect_usage(tilepp({"export", "axpy.cpp"}), "-o");
+  expect_usage(tilepp({"run", "axpy.cpp", "--set", "a=1"}), "add --in x=FILE.npy");
+  expect_usage(run_axpy({}), "add --set a=NUMBER");
+  expect_usage(run_axpy({"--set", "a=0,5"}), "is not a number");
+  expect_usage(run_axpy({"--set", "a=1", "--out", "x=out.npy"}), "it takes: y");
+  expect_usage(run_axpy({"--set", "a=1", "--in", "x=y.npy"}), "twice");
+  expect_usage(run_axpy({"--set", "a=1", "--out", "y=same", "--report", "./same"}), "two outputs");
+}
+
+TEST_F(Command, HasHelpAndAVersion) {
+  EXPECT_EQ(tilepp({"--version"}), 0);
+  EXPECT_THAT(out, testing::MatchesRegex("tilepp [0-9]+\\.[0-9]+\\.[0-9]+\n"));
+  for (const std::string name : {"run", "emit", "export"}) {
+    EXPECT_EQ(tilepp({name, "--help"}), 0);
+    EXPECT_THAT(out, HasSubstr("Examples:\n  tilepp " + name));
+  }
+}
+
+TEST_F(Command, EmitsEachStage) {
+  for (const auto& [stage, mark] : {std::pair("ir", "axpy"), {"cuda", "__global__"}, {"ptx", ".target sm_80"}}) {
+    EXPECT_EQ(tilepp({"emit", "axpy.cpp", "--as", stage, "--arch", "sm_80"}), 0) << err;
+    EXPECT_THAT(out, HasSubstr(mark));
+  }
+  EXPECT_EQ(tilepp({"emit", "axpy.cpp", "--as", "cubin", "-o", "axpy.cubin"}), 0) << err;
+  EXPECT_THAT(read_file("axpy.cubin"), testing::StartsWith("\177ELF"));
+  EXPECT_EQ(tilepp({"emit", "axpy.cpp", "--as", "lowered"}), 0);
+  const std::string fast = out;
+  EXPECT_EQ(tilepp({"emit", "axpy.cpp", "--as", "lowered", "--general"}), 0);
+  EXPECT_NE(out, fast);
+}
+
+TEST_F(Command, TakesFlagsFromCompileCommands) {
+  fs::create_directories("build/headers");
+  write("build/headers/size.h", "constexpr int size = BASE + EXTRA;");
+  write("sized.cpp", preamble + "#include <size.h>\nTILEPP_KERNEL void f(Out<int, size> y) {}");
+  write("build/compile_commands.json", R"([{"directory": ")" + fs::absolute("build").string() + R"(",
+      "command": "g++ -DBASE=40 -Iheaders -std=gnu++20 -Werror -Wno-restrict -MD -MF sized.d -o sized.o -c ../sized.cpp",
+      "file": "../sized.cpp"}])");
+  ASSERT_EQ(tilepp({"emit", "sized.cpp", "-p", "build", "--as", "ir", "-o", "sized.ir", "--", "-DEXTRA=2"}), 0) << err;
+  EXPECT_THAT(read_file("sized.ir"), HasSubstr("[42]"));
+  EXPECT_FALSE(fs::exists("build/sized.d"));
+}
+
+TEST_F(Command, TakesSourcesAsPeopleSaveThem) {
+  std::string text = "\xEF\xBB\xBF";
+  for (const char c : preamble + R"(TILEPP_KERNEL void größe(float a, In<float, N> x, InOut<float, N> y) {
+    T.require(a != 13, "100% \"unlucky\" */ \\ é");
+    for (auto блок : T.Kernel(N)) {
+      auto __shared__ = T.alloc_shared({1}, f32);
+      const float 和 = y(блок) + a * x(блок);
+      __shared__(a < 0) = 和;
+      y(блок) = __shared__(0);
+    }
+  })")
+    text += c == '\n' ? std::string("\r\n") : std::string(1, c);
+  const std::string path = "it's \"a\" földer */back\\slash \"%22\" $x.cpp";
+  fs::create_directory(fs::path(path).parent_path());
+  write(path, text);
+  ASSERT_EQ(run_axpy({"--set", "a=2", "--out", "y=résultat 1=2.npy", "--kernel", "größe"}, path), 0) << err;
+  EXPECT_THAT(load("résultat 1=2.npy"), ElementsAre(12, 24, 36));
+  EXPECT_EQ(run_axpy({"--set", "a=13"}, path), 1);
+  EXPECT_THAT(err, AllOf(HasSubstr(path + ":4:5: error: "), HasSubstr("failed: 100% \"unlucky\" */ \\ é")));
+  // The simulator learns the place from the compiled code, which also records the working directory.
+  fs::current_path(fs::path(path).parent_path());
+  const std::string name = fs::path(path).filename();
+  EXPECT_EQ(tilepp({"run", name, "--device", "sim", "--in", "x=../x.npy", "--in", "y=../y.npy", "--set", "a=-1"}), 1);
+  EXPECT_THAT(err, AllOf(testing::StartsWith(name + ":8:"), HasSubstr("^")));
+}
+
+TEST_F(Command, ExportsWithADepfile) {
+  write("my sizes.h",
+        "template <int Size> TILEPP_KERNEL void wipe(Out<int, Size> y) { for (auto b : T.Kernel(1)) T.clear(y); }");
+  write("all.cpp", preamble + "#include \"my sizes.h\"\n" + axpy_source);
+  ASSERT_EQ(tilepp({"export", "all.cpp", "-o", "made/here", "--arch", "sm_80,sm_90a", "--depfile", "all.d"},
+                   {"--kernel", "axpy", "--kernel", "wipe<4>", "--kernel", "wipe<8>", "--kernel", "wipe_all=wipe<9>"}),
+            0)
+      << err;
+  EXPECT_THAT(read_file("made/here/all.h"),
+              AllOf(HasSubstr(" axpy("), HasSubstr(" wipe_4("), HasSubstr(" wipe_8("), HasSubstr(" wipe_all(")));
+  EXPECT_THAT(read_file("made/here/all.cu"), HasSubstr("__global__"));
+  EXPECT_THAT(read_file("all.d"), AllOf(HasSubstr("made/here/all.cu: "), HasSubstr("/my\\ sizes.h"),
+                                        HasSubstr("/all.cpp"), HasSubstr("tilepp/annotated.h")));
+  EXPECT_EQ(tilepp({"export", "all.cpp", "--kernel", "axpy", "-o", ".", "--name", "my sizes"}), 2);
+  EXPECT_THAT(read_file("my sizes.h"), HasSubstr("TILEPP_KERNEL"));
+}
+
+/// What a ProgressLine writes to `sink`, as read from `source`.
+std::string progress_shown(int source, int sink) {
+  std::FILE* stream = fdopen(sink, "w");
+  ProgressLine(stream, {}).update({"scan", 3, 8});
+  std::fputs("end", stream);
+  std::fflush(stream);
+  std::string shown;
+  for (char c = 0; !shown.ends_with("end") && read(source, &c, 1) == 1;) shown += c;
+  std::fclose(stream);
+  close(source);
+  return shown;
+}
+
+TEST(Progress, ShowsOnlyOnATerminal) {
+  int ends[2];
+  ASSERT_EQ(openpty(&ends[0], &ends[1], nullptr, nullptr, nullptr), 0);
+  EXPECT_EQ(progress_shown(ends[0], ends[1]), "\r\x1b[Ksimulating scan: 3 of 8 blocks\r\x1b[Kend");
+  ASSERT_EQ(pipe(ends), 0);
+  EXPECT_EQ(progress_shown(ends[0], ends[1]), "end");
+}
+
+}  // namespace
+}  // namespace tilepp::frontend

@@ -1,0 +1,142 @@
+// Translated C++ gives the values that compiled C++ gives.
+
+#include <gmock/gmock.h>
+#include <tilepp/runtime.h>
+
+#include "tests/frontend/scalar_cases.h"
+#include "tests/frontend/support.h"
+
+namespace tilepp::frontend {
+namespace {
+
+constexpr const char* scalar_kernels = R"(
+#include "tests/frontend/scalar_cases.h"
+template <auto Function, class E>
+TILEPP_KERNEL void in_threads(In<int, N> a, In<int, N> b, Out<E, N> y) {
+  for (auto block : T.Kernel(T.ceildiv(N, 128)))
+    for (auto i : T.Parallel(128)) y(block * 128 + i) = Function(a(block * 128 + i), b(block * 128 + i));
+}
+template <auto Function, class E>
+TILEPP_KERNEL void in_blocks(In<int, N> a, In<int, N> b, Out<E, N> y) {
+  for (auto block : T.Kernel(N, {.threads = 32})) y(block) = Function(a(block), b(block));
+}
+template <auto Function, class E>
+TILEPP_KERNEL void on_host(In<int, N> a, In<int, N> b, Out<E, N> y) {
+  for (int i = 0; i < N; ++i) {
+    const E result = Function(i / 7 * 25 - 75, i % 7 * 33 - 99);
+    for (auto block : T.Kernel(1, {.threads = 32})) y(i) = result;
+  }
+}
+)";
+
+template <class E>
+struct ScalarCase {
+  std::string name;
+  E (*function)(int, int);
+};
+#define TILEPP_CASE(name) {#name, scalar_cases::name},
+const std::vector<ScalarCase<int64_t>> exact_cases = {TILEPP_EXACT_CASES(TILEPP_CASE)};
+const std::vector<ScalarCase<double>> rounded_cases = {TILEPP_ROUNDED_CASES(TILEPP_CASE)};
+#undef TILEPP_CASE
+
+template <class E>
+void compare(const std::vector<ScalarCase<E>>& cases, const std::string& kernel, DeviceKind kind) {
+  std::vector<int> a, b;
+  for (int i = 0; i < 49; ++i) a.push_back(i / 7 * 25 - 75), b.push_back(i % 7 * 33 - 99);
+  for (int i = 0; i < 207 && kernel == "in_threads"; ++i)
+    a.push_back(i * 37 % 201 - 100), b.push_back(i * i % 201 - 100);
+  const auto count = static_cast<index_t>(a.size());
+
+  std::vector<std::string> instances;
+  for (const ScalarCase<E>& one : cases)
+    instances.push_back(kernel + "<scalar_cases::" + one.name + (std::is_integral_v<E> ? ", int64_t>" : ", double>"));
+  Request request = snippet_request(scalar_kernels, instances);
+  request.clang_flags = {"-I" TILEPP_SOURCE_DIR, "-w"};
+  const std::vector<Program> programs = programs_of(request);
+
+  const Device device = Device::open({.kind = kind});
+  for (size_t c = 0; c < cases.size(); ++c) {
+    SCOPED_TRACE(cases[c].name);
+    const Tensor y = device.empty({count}, type_of<E>);
+    EXPECT_NO_THROW(device.compile(programs[c])(device.upload(a, {count}), device.upload(b, {count}), y));
+    const std::vector<E> results = y.download<E>();
+    for (index_t i = 0; i < count; ++i) {
+      const E expected = cases[c].function(a[i], b[i]);
+      if (results[i] == expected || (std::is_floating_point_v<E> && std::abs(1.0 * results[i] / expected - 1) < 1e-5))
+        continue;
+      ADD_FAILURE() << "(" << a[i] << ", " << b[i] << ") gives " << results[i] << ", not " << expected;
+      break;
+    }
+  }
+}
+
+TEST(ScalarCpp, InThreadsOnTheReference) { compare(exact_cases, "in_threads", DeviceKind::reference); }
+TEST(ScalarCpp, InThreadsCompiled) { compare(exact_cases, "in_threads", DeviceKind::simulator); }
+TEST(ScalarCpp, InBlocksCompiled) { compare(exact_cases, "in_blocks", DeviceKind::simulator); }
+TEST(ScalarCpp, OnTheHost) { compare(exact_cases, "on_host", DeviceKind::simulator); }
+TEST(ScalarCpp, MathOnTheReference) { compare(rounded_cases, "in_threads", DeviceKind::reference); }
+TEST(ScalarCpp, MathCompiled) { compare(rounded_cases, "in_threads", DeviceKind::simulator); }
+
+/// Runs `body` in one block, on a tensor `y` that starts as 1, 2, ... 8.
+std::vector<float> after(const std::string& body) {
+  const Program program = programs_of(
+      snippet_request("TILEPP_KERNEL void f(InOut<float, 8> y) { for (auto block : T.Kernel(1)) {" + body + "} }"))[0];
+  const Device device = Device::open({.kind = DeviceKind::reference});
+  const Tensor y = device.upload(std::vector<float>{1, 2, 3, 4, 5, 6, 7, 8}, {8});
+  device.compile(program)(y);
+  return y.download<float>();
+}
+
+TEST(Elements, AreObjects) {
+  EXPECT_THAT(after(R"(auto old = y(0); float& live = y(0); y(0) = 10; y(1) = old; y(2) = live;
+                       int i = 3; float& fixed = y(i); i = 4; fixed++; (y(0) > 5 ? y(4) : y(5)) = 0;
+                       auto bump = [](float& e) { return ++e; }; y(7) = bump(y(6)) * 2;)"),
+              testing::ElementsAre(10, 1, 10, 5, 0, 6, 8, 16));
+}
+
+TEST(Elements, AreNotReadBehindAFalseGuard) {
+  EXPECT_THAT(after(R"(auto s = T.alloc_shared({2}, f32); T.fill(s, 3);
+                       auto at = [&](index_t i) { const float v = s(i); return v; };
+                       for (auto i : T.Parallel(4)) {
+                         y(i) = i < 2 && s(i) > 0 ? s(i) : -1.0f;
+                         y(i + 4) = (i >= 2 || at(i) > 5) + (i < 2 ? at(i) : 0.0f);
+                       })"),
+              testing::ElementsAre(3, 3, -1, -1, 3, 3, 1, 1));
+}
+
+TEST(Regions, PassThroughStructsLambdasAndLists) {
+  EXPECT_THAT(after(R"(struct Halves { Region<float> low, high; };
+                       auto split = [](Region<float> r) { return Halves{r(slice(0, 4)), r(slice(4, 4))}; };
+                       auto [low, high] = split(y);
+                       Region<float> parts[] = {low, high};
+                       for (auto part : parts) T.cumsum(part);)"),
+              testing::ElementsAre(1, 3, 6, 10, 5, 11, 18, 26));
+}
+
+TEST(NarrowFloats, RoundOnlyWhereTheirTypeSays) {
+  EXPECT_THAT(after(R"(half big = y(0) * 2048, one = y(0); y(0) = big + one; y(1) = big + 1; big += 3.0f; y(2) = big;
+                       y(3) = bfloat16(big); y(4) = float8_e4m3(big); y(5) = -one; y(6) = one < big; y(7) = half{};)"),
+              testing::ElementsAre(2048, 2049, 2052, 2048, 448, -1, 1, 0));
+}
+
+TEST(Translation, KeepsNamesAndLoopsThatTheCompilerCanAnalyze) {
+  const std::string text = programs_of(snippet_request(R"(
+      static bool inside(index_t i, index_t n) { return i >= 0 && i < n; }
+      TILEPP_KERNEL void f(InOut<float, N> y) {
+        for (auto part : T.Kernel(N)) {
+          auto staged = T.alloc_shared({4}, f32);
+          index_t first = part * 4;
+          float sum = 0;
+          for (int step = 0; step < 4; ++step)
+            if (part > 0 && inside(first + step, N)) sum += y(first + step);
+          T.fill(staged, sum);
+        }
+      })"))[0]
+                               .str();
+  for (const char* expected : {"staged", "let first", "var sum", "for step"})
+    EXPECT_THAT(text, testing::HasSubstr(expected));
+  EXPECT_THAT(text, testing::Not(testing::HasSubstr("both")));
+}
+
+}  // namespace
+}  // namespace tilepp::frontend
