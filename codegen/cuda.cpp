@@ -35,7 +35,7 @@ class KernelPrinter {
         expressions_(names_, helpers, kernel.fast_math),
         where_(kernel.where) {}
 
-  std::string print(const std::string& symbol) {
+  std::string print(const std::string& symbol, const std::string& condition) {
     names_.assign(kernel_.thread.get(), "int(threadIdx.x)");
     for (int axis = 0; axis < 3; ++axis)
       names_.assign(kernel_.block[axis].get(), fmt::format("int(blockIdx.{})", "xyz"[axis]));
@@ -43,12 +43,14 @@ class KernelPrinter {
     for (const KernelParameter& parameter : kernel_.parameters)
       parameters += (parameters.empty() ? "" : ", ") + declaration(parameter);
     open(fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({})", kernel_.threads, symbol, parameters));
+    if (!condition.empty()) text_ += "#if " + condition + "\n";
     for (int i = 0; i < std::ssize(kernel_.tiles); ++i) {
       const SharedTile& tile = kernel_.tiles[i];
       line(fmt::format("{0}* const {1} = ({0}*)({2} + {3});", helpers_.type(tile.buffer->dtype),
                        names_.declare(tile.buffer.get(), tile.buffer->name), shared_symbol(i), tile.offset));
     }
     print(kernel_.body);
+    if (!condition.empty()) text_ += "#endif\n";
     close();
     return std::move(text_);
   }
@@ -320,9 +322,9 @@ class KernelPrinter {
 
 }  // namespace
 
-void CudaSource::add(const DeviceKernel& kernel, const std::string& symbol) {
+void CudaSource::add(const DeviceKernel& kernel, const std::string& symbol, const std::string& condition) {
   shared_symbols_ = std::max(shared_symbols_, static_cast<int>(kernel.tiles.size()));
-  kernels_ += (kernels_.empty() ? "" : "\n") + KernelPrinter(kernel, lines_, helpers_).print(symbol);
+  kernels_ += (kernels_.empty() ? "" : "\n") + KernelPrinter(kernel, lines_, helpers_).print(symbol, condition);
 }
 
 std::string CudaSource::str() const {

@@ -17,8 +17,9 @@ class CudaSource {
  public:
   explicit CudaSource(SourceLines lines) : lines_(lines) {}
 
-  /// Adds `kernel` as the `extern "C" __global__` function `symbol`.
-  void add(const ir::DeviceKernel& kernel, const std::string& symbol);
+  /// Adds `kernel` as the `extern "C" __global__` function `symbol`. Its body is empty where the preprocessor
+  /// finds `condition` false.
+  void add(const ir::DeviceKernel& kernel, const std::string& symbol, const std::string& condition = {});
   /// For host code that goes in the same file.
   Helpers& helpers() { return helpers_; }
   /// The helpers in use, then the kernels.

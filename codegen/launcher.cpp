@@ -26,6 +26,13 @@ std::string joined(const std::vector<std::string>& parts) {
   return text;
 }
 
+std::string is_among(std::string_view version, const std::vector<const Target*>& targets) {
+  std::string text;
+  for (const Target* target : targets)
+    text += fmt::format("{}{} == {}", text.empty() ? "" : " || ", version, target->version);
+  return text;
+}
+
 class LauncherPrinter {
  public:
   LauncherPrinter(const ExportedProgram& program, CudaSource& kernels, HandWrittenSources& hand_written)
@@ -236,30 +243,42 @@ class LauncherPrinter {
 
   void print_node(const Launch& node) {
     const KernelSource& source = program_.host.kernels[node.kernel];
-    const std::vector<DeviceKernel>& variants = program_.variants[node.kernel];
+    const std::vector<KernelVersion>& versions = program_.versions[node.kernel];
     const std::string symbol = fmt::format("{}_kernel{}", program_.function, node.kernel);
     Expr has_blocks = truth(true);
     for (const Expr& extent : source.kernel.as<Kernel>()->grid) has_blocks = both(has_blocks, 0 < extent);
     open(fmt::format("if ({})", code(has_blocks)));
-    if (variants.size() == 1) {
-      print_launch(variants[0], symbol);
+    if (versions.size() == 1) {
+      print_variants(source, versions[0].variants, symbol, "");
     } else {
-      Expr is_fast = truth(true);
-      for (const Assumption& assumption : source.assumptions)
-        is_fast = both(is_fast, assumption.aligned ? eq(address_of(pointer_to(assumption.aligned, constant(0))) % 16, 0)
-                                                   : assumption.condition);
-      open(fmt::format("if ({})", code(is_fast)));
-      print_launch(variants[0], symbol + "_fast");
-      close();
-      open("else");
-      print_launch(variants[1], symbol + "_general");
-      close();
+      line(fmt::format("const int tilepp_version = tilepp_arch({});", where()));
+      for (const KernelVersion& version : versions) {
+        open(fmt::format("if ({})", is_among("tilepp_version", version.targets)));
+        print_variants(source, version.variants, fmt::format("{}_{}", symbol, version.targets[0]->name),
+                       is_among("TILEPP_ARCH", version.targets));
+        close();
+      }
     }
     close();
   }
 
-  void print_launch(const DeviceKernel& kernel, const std::string& symbol) {
-    kernels_.add(kernel, symbol);
+  void print_variants(const KernelSource& source, const std::vector<DeviceKernel>& variants, const std::string& symbol,
+                      const std::string& condition) {
+    if (variants.size() == 1) return print_launch(variants[0], symbol, condition);
+    Expr is_fast = truth(true);
+    for (const Assumption& assumption : source.assumptions)
+      is_fast = both(is_fast, assumption.aligned ? eq(address_of(pointer_to(assumption.aligned, constant(0))) % 16, 0)
+                                                 : assumption.condition);
+    open(fmt::format("if ({})", code(is_fast)));
+    print_launch(variants[0], symbol + "_fast", condition);
+    close();
+    open("else");
+    print_launch(variants[1], symbol + "_general", condition);
+    close();
+  }
+
+  void print_launch(const DeviceKernel& kernel, const std::string& symbol, const std::string& condition) {
+    kernels_.add(kernel, symbol, condition);
     std::vector<std::string> arguments;
     for (const KernelParameter& parameter : kernel.parameters)
       arguments.push_back(parameter.tensor ? names_.of(parameter.tensor.get())

@@ -5,14 +5,20 @@
 #include <unordered_map>
 
 #include "codegen/cuda.h"
+#include "ir/target.h"
 
 namespace tilepp::codegen {
+
+/// A kernel, as some of the export's architectures run it.
+struct KernelVersion {
+  std::vector<const ir::Target*> targets;
+  std::vector<ir::DeviceKernel> variants;  ///< The fast one, then the general one if they differ.
+};
 
 struct ExportedProgram {
   std::string function;  ///< A C identifier.
   ir::HostProgram host;
-  /// For each of `host.kernels`: its fast variant, then its general one if they differ.
-  std::vector<std::vector<ir::DeviceKernel>> variants;
+  std::vector<std::vector<KernelVersion>> versions;  ///< For each of `host.kernels`.
   /// For each CallKernel: the dtypes of its kernel's parameters, u64 for a pointer.
   std::unordered_map<const ir::CallKernel*, std::vector<DType>> parameter_types;
 };
@@ -24,7 +30,8 @@ struct Launcher {
   std::string definition;
 };
 
-/// Adds the kernels that the launcher needs to `kernels` and `hand_written`.
+/// Adds the kernels that the launcher needs to `kernels` and `hand_written`. A kernel with several versions tests the
+/// macro TILEPP_ARCH on the device and the function `tilepp_arch` on the host: both give a Target's version.
 Launcher print_launcher(const ExportedProgram& program, CudaSource& kernels, HandWrittenSources& hand_written);
 
 struct LauncherFiles {
@@ -34,6 +41,6 @@ struct LauncherFiles {
 
 /// `last_error` names the C function that gives the message of the calling thread's latest failure.
 LauncherFiles print_launcher_files(const std::vector<ExportedProgram>& programs, const std::string& last_error,
-                                   const std::vector<std::string>& archs);
+                                   const std::vector<const ir::Target*>& targets);
 
 }  // namespace tilepp::codegen

@@ -3,20 +3,22 @@ tilepp_configure(write_exports)
 target_link_libraries(write_exports PRIVATE tilepp::tilepp)
 
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports)
-add_custom_command(OUTPUT ${exports}/first.cu ${exports}/first.h ${exports}/second.cu ${exports}/second.h
+set(headers ${exports}/first.h ${exports}/second.h ${exports}/versioned.h)
+add_custom_command(OUTPUT ${headers} ${exports}/first.cu ${exports}/second.cu ${exports}/versioned.cu
   COMMAND ${CMAKE_COMMAND} -E env TILEPP_CACHE_DIR=${Tilepp_BINARY_DIR}/kernel-cache $<TARGET_FILE:write_exports> ${exports}
   DEPENDS write_exports
   VERBATIM)
 
 # Only PTX, which the simulator runs and any GPU's driver compiles.
-foreach(name IN ITEMS first second)
-  tilepp_compile_cuda(launchers ${exports}/${name}.cu
-    FLAGS -gencode=arch=compute_80,code=compute_80 -Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
-endforeach()
-add_library(exported_launchers STATIC from_c.c ${launchers} ${exports}/first.h ${exports}/second.h)
+set(flags -gencode=arch=compute_80,code=compute_80 -Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
+tilepp_compile_cuda(launchers ${exports}/first.cu FLAGS ${flags})
+tilepp_compile_cuda(launchers ${exports}/second.cu FLAGS ${flags})
+tilepp_compile_cuda(launchers ${exports}/versioned.cu FLAGS ${flags} -gencode=arch=compute_90a,code=compute_90a)
+add_library(exported_launchers STATIC from_c.c ${launchers} ${headers})
 target_include_directories(exported_launchers PUBLIC ${exports})
 
-add_library(launcher_tests OBJECT launchers_test.cpp ${exports}/first.h ${exports}/second.h)
+add_library(launcher_tests OBJECT launchers_test.cpp)
+add_dependencies(launcher_tests exported_launchers)
 tilepp_configure(launcher_tests)
 target_compile_options(launcher_tests PRIVATE -O0)
 target_link_libraries(launcher_tests PUBLIC exported_launchers CUDA::toolkit GTest::gmock)

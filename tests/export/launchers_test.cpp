@@ -7,6 +7,7 @@
 
 #include "first.h"
 #include "second.h"
+#include "versioned.h"
 
 extern "C" int row_cumsum_from_c(const float* x, float* y, int64_t rows);
 
@@ -121,6 +122,14 @@ TEST(Launcher, KeepsHandWrittenSourcesApart) {
   EXPECT_THAT(y.values(), ElementsAre(1, 100, 10, 1));
   EXPECT_EQ(scale(y.data(), int64_t{1} << 40, nullptr), cudaErrorInvalidValue);
   EXPECT_THAT(first_last_error(), HasSubstr("argument 2 of the kernel is 1099511627776"));
+}
+
+TEST(Launcher, TakesTheVersionForItsGpu) {
+  int major = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
+  const OnDevice count(std::vector<int>(1));
+  ASSERT_EQ(count_blocks(count.data(), nullptr), 0) << versioned_last_error();
+  EXPECT_THAT(count.values(), ElementsAre(major == 9 ? 9 : 8));
 }
 
 }  // namespace

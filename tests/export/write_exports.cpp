@@ -1,7 +1,9 @@
-// Writes the two exports that the tests link together into the directory that it is given.
+// Writes the exports that the tests link together into the directory that it is given.
 
 #include <tilepp/tilepp.h>
 
+#include "codegen/launcher.h"
+#include "runtime/pipeline.h"
 #include "samples/row_cumsum/kernel.h"
 
 using namespace tilepp;
@@ -66,6 +68,22 @@ extern "C" __global__ void scale(float* values, int count) {
   return T.finish();
 }
 
+/// Each version launches a tenth as many blocks as its architecture's number, so that a test can tell which ran.
+Export versioned() {
+  Builder T("count_blocks");
+  auto count = T.inout("count", {1}, i32);
+  for ([[maybe_unused]] auto block : T.Kernel(1, {.threads = 32})) T.atomic_add(count(0), 1);
+  codegen::ExportedProgram program{"count_blocks", runtime::lower_program(T.finish()), {{}}};
+  const std::vector<const ir::Target*> targets = {&ir::target_named("sm_80"), &ir::target_named("sm_90a")};
+  for (const ir::Target* target : targets) {
+    ir::DeviceKernel kernel = runtime::lower_variant(program.host.kernels[0], 0, *target);
+    kernel.grid[0] = ir::constant(target->version / 10);
+    program.versions[0].push_back({{target}, {kernel}});
+  }
+  const codegen::LauncherFiles files = codegen::print_launcher_files({program}, "versioned_last_error", targets);
+  return {"versioned", files.header, files.source};
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -75,4 +93,5 @@ int main(int argc, char** argv) {
       .write(argv[1]);
   export_programs({awkward(), large_tile(), hand_written("scale_too")}, {.name = "second", .archs = archs})
       .write(argv[1]);
+  versioned().write(argv[1]);
 }
