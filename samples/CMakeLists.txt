@@ -1,4 +1,11 @@
-tilepp_add_library(sample_check SOURCES check.cpp USES tilepp::tilepp)
+# A shared library that holds Tilepp too, so that each sample adds little to the GPU kit.
+add_library(tilepp_sample_check SHARED check.cpp)
+tilepp_configure(tilepp_sample_check)
+target_link_libraries(tilepp_sample_check PRIVATE tilepp::tilepp)
+set_target_properties(tilepp_sample_check PROPERTIES
+  LINK_LIBRARY_OVERRIDE_tilepp_dsl WHOLE_ARCHIVE
+  LINK_LIBRARY_OVERRIDE_tilepp_ir WHOLE_ARCHIVE
+  LINK_LIBRARY_OVERRIDE_tilepp_runtime WHOLE_ARCHIVE)
 
 # Each folder's main.cpp becomes the program samples/<name>, which checks its own result.
 foreach(name IN ITEMS
