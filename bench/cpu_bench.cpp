@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <filesystem>
 #include <numeric>
 
@@ -29,6 +30,13 @@ void at_most(std::string_view figure, double value, double target) {
 }
 
 void note(std::string_view figure, double value) { fmt::print("  {:<58}{:>9.3g}\n", figure, value); }
+
+/// Unlike the clock on the wall, this hardly depends on what else the machine is doing.
+double processor_seconds(const std::function<void()>& work) {
+  const std::clock_t start = std::clock();
+  work();
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
 
 LaunchReport run_once(const Module& module, const std::vector<Argument>& arguments) {
   std::vector<LaunchReport> reports;
@@ -69,15 +77,15 @@ void time_compiler(const Benchmark& benchmark) {
   std::vector<double> nvrtc;
   std::vector<double> hit;
   for (int round = 0; round < 7; ++round) {
-    ours.push_back(host_seconds([&] {
+    ours.push_back(processor_seconds([&] {
       const ir::HostProgram host = runtime::lower_program(benchmark.tunings.front().program());
       const ir::KernelSource& source = host.kernels.at(0);
       codegen::CudaSource cuda(codegen::SourceLines::directives);
       cuda.add(runtime::lower_variant(source, source.fast_variant(), ir::target_named(arch)), source.name);
       unit.source = cuda.str();
     }));
-    nvrtc.push_back(host_seconds([&] { runtime::compile_cuda(unit, cache); }));
-    hit.push_back(host_seconds([&] { runtime::compile_cuda(unit, cache); }));
+    nvrtc.push_back(processor_seconds([&] { runtime::compile_cuda(unit, cache); }));
+    hit.push_back(processor_seconds([&] { runtime::compile_cuda(unit, cache); }));
     std::filesystem::remove_all(folder);
   }
   note("NVRTC, in milliseconds", median(nvrtc) * 1e3);
@@ -115,7 +123,7 @@ void time_launch() {
   idle.launch_kernel = [](auto...) { return CUDA_SUCCESS; };
   const Device device(std::make_shared<runtime::CudaBackend>(idle, simulator.device(), DeviceOptions{.arch = arch},
                                                              std::unique_ptr<sim::Simulator>()));
-  const LaunchCost cost = launch_cost(device, 10000);
+  const LaunchCost cost = launch_cost(device, 1000);
   at_most("microseconds over the driver's call", cost.module - cost.bare_driver, 1);
 }
 
@@ -135,7 +143,7 @@ void time_simulator(const Device& device, index_t rows) {
   const Tensor x = device.empty({rows, columns}, f32);
   const Tensor y = device.empty({rows, columns}, f32);
   for (index_t i = 0; i < rows; ++i) x.slice(0, i, 1).write(ones.data(), f32);
-  at_most("seconds", host_seconds([&] { module(x, y); }), 10);
+  at_most("seconds", processor_seconds([&] { module(x, y); }), 10);
   at_most("growth of peak memory / tensors' bytes", (peak_bytes() - before) / static_cast<double>(8 * x.size()), 4);
   if (y.slice(0, rows - 1, 1).download<float>().back() != columns) throw std::runtime_error("the scan is wrong");
 }

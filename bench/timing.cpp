@@ -14,12 +14,6 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-double host_seconds(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
 double device_microseconds(const Device& device, const std::function<void()>& work) {
   const auto& backend = dynamic_cast<runtime::CudaBackend&>(device.backend());
   const DriverTable& driver = backend.driver();
@@ -70,9 +64,9 @@ LaunchCost launch_cost(const Device& device, int launches) {
   const auto each = [&](const auto& launch) {
     std::vector<double> times;
     for (int round = 0; round < 21; ++round) {
-      times.push_back(host_seconds([&] {
-        for (int i = 0; i < launches; ++i) launch();
-      }));
+      const auto start = std::chrono::steady_clock::now();
+      for (int i = 0; i < launches; ++i) launch();
+      times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
       device.synchronize();
     }
     return median(times) * 1e6 / launches;

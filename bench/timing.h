@@ -6,9 +6,6 @@ namespace tilepp::bench {
 
 double median(std::vector<double> values);
 
-/// The seconds that `work` takes on the host's clock.
-double host_seconds(const std::function<void()>& work);
-
 /// The median microseconds between CUDA events around `work`, which queues on the default stream, after a warm-up.
 double device_microseconds(const Device& device, const std::function<void()>& work);
 
