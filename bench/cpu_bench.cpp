@@ -90,8 +90,7 @@ void time_compiler(const Benchmark& benchmark) {
   }
   note("NVRTC, in milliseconds", median(nvrtc) * 1e3);
   at_most("tracing, lowering and emission / NVRTC", median(ours) / median(nvrtc), 0.2);
-  at_most("reading the disk cache / NVRTC", median(hit) / median(nvrtc), 0.1);
-  note("a whole compile that hits the cache / NVRTC", (median(ours) + median(hit)) / median(nvrtc));
+  at_most("a compile that hits the disk cache / NVRTC", (median(ours) + median(hit)) / median(nvrtc), 0.1);
 }
 
 void count_fragment_scan(const Device& device) {
