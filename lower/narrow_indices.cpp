@@ -12,7 +12,9 @@ namespace {
 /// Changes between i32 and u32 without piling up casts.
 Expr with_signedness(const Expr& value, DType type) {
   const Call* conversion = as_call(value, Op::cast);
-  return conversion && conversion->operands[0].dtype() == type ? conversion->operands[0] : cast(value, type);
+  const auto is_word = [](DType dtype) { return dtype == i32 || dtype == u32; };
+  const bool undoes = conversion && conversion->operands[0].dtype() == type && is_word(type) && is_word(value.dtype());
+  return undoes ? conversion->operands[0] : cast(value, type);
 }
 
 class Narrower : public AnalyzingRewriter {

@@ -218,6 +218,18 @@ TEST(Math, Reinterprets) {
   T.check();
 }
 
+TEST(Math, KeepsWhatACastOfAnIndexLoses) {
+  TestProgram T;
+  for (const DType through : {boolean, i8, u8, u16, u32, bf16}) {
+    const auto answer = [&](const Index& i) { return converted(i[0] * 7 - 300, i64, through) + 1; };
+    const Region y = T.expecting(tabulate({128}, i64, answer), name_of(through));
+    T.add_step([=, &T] {
+      for (auto i : T.Parallel(128)) y(i) = T.cast(T.cast(i * 7 - 300, through), i64) + 1;
+    });
+  }
+  T.check();
+}
+
 TEST(Math, DoesNotNarrowWideValues) {
   const Array values = whole_numbers({300}, i32);
   TestProgram T;
