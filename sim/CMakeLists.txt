@@ -1,12 +1,14 @@
 tilepp_add_library(sim
   SOURCES
-    access.cpp arch.cpp async.cpp block.cpp decoder.cpp device.cpp driver.cpp driver_queries.cpp fault.cpp
-    global_memory.cpp launch.cpp ordering.cpp reconvergence.cpp shadow.cpp simulator.cpp special_registers.cpp
-    symbols.cpp traffic.cpp translate.cpp warp.cpp
+    access.cpp arch.cpp async.cpp async_read.cpp block.cpp cluster.cpp decoder.cpp device.cpp driver.cpp
+    driver_queries.cpp fault.cpp global_memory.cpp launch.cpp ordering.cpp reconvergence.cpp shadow.cpp simulator.cpp
+    special_registers.cpp symbols.cpp tensor_map.cpp traffic.cpp translate.cpp warp.cpp
     instructions/async_copy.cpp instructions/atomic.cpp instructions/barrier.cpp instructions/bits.cpp
-    instructions/collective.cpp instructions/compare.cpp instructions/control.cpp instructions/convert.cpp
-    instructions/float_format.cpp instructions/floating.cpp instructions/integer.cpp instructions/load_store.cpp
-    instructions/mbarrier.cpp instructions/move.cpp instructions/system_call.cpp instructions/table.cpp
+    instructions/bulk_copy.cpp instructions/cluster.cpp instructions/collective.cpp instructions/compare.cpp
+    instructions/control.cpp instructions/convert.cpp instructions/float_format.cpp instructions/floating.cpp
+    instructions/integer.cpp instructions/load_store.cpp instructions/matrix.cpp instructions/mbarrier.cpp
+    instructions/mma.cpp instructions/move.cpp instructions/register_pool.cpp instructions/system_call.cpp
+    instructions/table.cpp instructions/wgmma.cpp
     ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp)
 target_include_directories(tilepp_sim SYSTEM PUBLIC "$<BUILD_INTERFACE:${CUDAToolkit_INCLUDE_DIRS}>")
 # Every kernel test waits on this library, so it is optimized in all but debug builds. Contraction would change results.

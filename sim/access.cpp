@@ -11,8 +11,8 @@ namespace {
 
 bool is_visible_to_others(const Place& place) { return place.space == Space::global || place.space == Space::shared; }
 
-std::span<uint16_t> writers_of(Block& block, const Place& place) {
-  return {block.writers.data() + place.address, place.bytes};
+std::span<uint16_t> writers_of(const Place& place) {
+  return {place.block->writers.data() + place.address, place.bytes};
 }
 
 std::string_view name_of(Space space) {
@@ -42,19 +42,26 @@ inline Place Accessor::locate_global(uint64_t address, uint32_t bytes) const {
 }
 
 inline Place Accessor::locate_shared(uint32_t address, uint32_t bytes) const {
+  Block& block = is_remote(address) ? warp_.block.cluster.peer(warp_, lane_, rank_of(address)) : warp_.block;
+  address = local_address(address);
   const uint32_t number = window_of(address);
   if (number == 0 || number >= warp_.kernel.windows.size()) {
     fail(FaultKind::out_of_bounds, "out of bounds: {} accesses the shared address {:#x}, far from every shared buffer",
          warp_.describe(lane_), address);
   }
   const SharedWindow& window = warp_.kernel.windows[number];
-  std::vector<std::byte>& shared = warp_.block.shared;
+  std::vector<std::byte>& shared = block.shared;
   const int64_t offset = int64_t{address} - window_start(number);
   const int64_t end = std::min<int64_t>(window.end, std::ssize(shared));
   if (offset < window.begin || offset + bytes > end) {
     fail_bounds(window.name, offset - window.begin, bytes, std::max<int64_t>(end - window.begin, 0));
   }
-  return {shared.data() + offset, static_cast<uint64_t>(offset), bytes, static_cast<uint16_t>(number), Space::shared};
+  return {shared.data() + offset,
+          static_cast<uint64_t>(offset),
+          bytes,
+          static_cast<uint16_t>(number),
+          Space::shared,
+          &block};
 }
 
 inline Place Accessor::locate_private(Space space, uint64_t address, uint32_t bytes) const {
@@ -105,32 +112,48 @@ std::string Accessor::describe(const Place& place) const {
   return fmt::format("{} at byte offset {}", allocation.name, place.address - allocation.start);
 }
 
+Shadow& Accessor::shadow_of(const Place& place) const {
+  return place.space == Space::shared ? place.block->shadow : warp_.launch.shadow;
+}
+
 inline void Accessor::check_race(const Place& place, bool is_write, const std::byte* value) const {
-  Launch& launch = warp_.launch;
-  Shadow& shadow = place.space == Space::shared ? warp_.block.shadow : launch.shadow;
+  Shadow& shadow = shadow_of(place);
   const Shadow::Access access{
       place.address, place.bytes, {warp_.block.time, warp_.position(), warp_.thread(lane_)}, warp_.observer(lane_)};
   const auto conflict =
       is_write ? shadow.write(access, value == nullptr ? nullptr : place.data, value) : shadow.read(access);
-  if (!conflict) return;
-  const uint32_t other_block = launch.ordering.block_of(conflict->earlier);
+  if (conflict) fail_race(place, is_write, *conflict);
+}
+
+void Accessor::fail_race(const Place& place, bool is_write, const Conflict& conflict) const {
+  const Launch& launch = warp_.launch;
+  const uint32_t other_block = launch.ordering.block_of(conflict.earlier);
   fail(FaultKind::race, "data race on {}: {} {} it at {}, and {} {} it at {}, with no {} between them",
-       describe(place.part(conflict->address - place.address, 1)), warp_.describe(lane_), is_write ? "writes" : "reads",
-       warp_.kernel.line_of(warp_.position()).text(), launch.describe_thread(other_block, conflict->earlier.thread),
-       conflict->was_write ? "wrote" : "read", warp_.kernel.line_of(conflict->earlier.position).text(),
+       describe(place.part(conflict.address - place.address, 1)), warp_.describe(lane_), is_write ? "writes" : "reads",
+       warp_.kernel.line_of(warp_.position()).text(), launch.describe_thread(other_block, conflict.earlier.thread),
+       conflict.was_write ? "wrote" : "read", warp_.kernel.line_of(conflict.earlier.position).text(),
        other_block == warp_.block.id() ? "barrier" : "device-scope release and acquire");
 }
 
 inline void Accessor::check_not_in_flight(const Place& place) const {
   bool in_flight = false;
-  for (const uint16_t writer : writers_of(warp_.block, place)) in_flight |= writer == Block::kInFlight;
+  for (const uint16_t writer : writers_of(place)) in_flight |= writer == Block::kInFlight;
   if (!in_flight) return;
   fail(FaultKind::missing_wait, "missing wait: {} accesses {}, which an asynchronous copy may still be writing",
        warp_.describe(lane_), describe(place));
 }
 
-inline void Accessor::check_initialized(const Place& place) const {
-  const auto writers = writers_of(warp_.block, place);
+inline void Accessor::check_not_being_read(const Place& place) const {
+  for (const AsyncReaders& readers : place.block->readers_of(place.address, place.bytes)) {
+    if (readers.count == 0) continue;
+    fail(FaultKind::missing_wait,
+         "missing wait: {} overwrites {}, which the asynchronous operation at {} may still be reading",
+         warp_.describe(lane_), describe(place), warp_.kernel.line_of(readers.position).text());
+  }
+}
+
+void Accessor::check_initialized(const Place& place) const {
+  const auto writers = writers_of(place);
   uint16_t difference = 0;
   for (const uint16_t writer : writers) difference |= writer ^ place.window;
   if (difference == 0) return;
@@ -156,7 +179,8 @@ void Accessor::check_write(const Place& place, const std::byte* value) const {
   warp_.wrote_since_barrier |= lane_bit(lane_);
   if (place.space == Space::shared) {
     check_not_in_flight(place);
-    std::ranges::fill(writers_of(warp_.block, place), place.window);
+    check_not_being_read(place);
+    std::ranges::fill(writers_of(place), place.window);
   }
   check_race(place, true, value);
 }
@@ -172,20 +196,20 @@ void Accessor::check_update(const Place& place) const {
 }
 
 AsyncOperation Accessor::write_async(const Place& place, const std::byte* value) const {
-  Block& block = warp_.block;
   // Like stores, copies of equal values may overlap.
-  if (std::memcmp(place.data, value, place.bytes) == 0) std::ranges::fill(writers_of(block, place), place.window);
+  if (std::memcmp(place.data, value, place.bytes) == 0) std::ranges::fill(writers_of(place), place.window);
   check_write(place, value);
   std::memcpy(place.data, value, place.bytes);
-  std::ranges::fill(writers_of(block, place), Block::kInFlight);
-  return AsyncOperation([&block, place, position = warp_.position()](uint32_t thread) {
-    std::ranges::fill(writers_of(block, place), place.window);
-    if (block.launch.options.checks) block.shadow.overwrite(place.address, place.bytes, {block.time, position, thread});
+  std::ranges::fill(writers_of(place), Block::kInFlight);
+  return AsyncOperation([place, position = warp_.position()](Block& block, uint32_t thread) {
+    std::ranges::fill(writers_of(place), place.window);
+    if (block.launch.options.checks)
+      place.block->shadow.overwrite(place.address, place.bytes, {block.time, position, thread});
   });
 }
 
 void Accessor::observe(const Place& place) const {
-  const Publications& table = place.space == Space::shared ? warp_.block.publications : warp_.launch.publications;
+  const Publications& table = place.space == Space::shared ? place.block->publications : warp_.launch.publications;
   if (table.empty() || !is_visible_to_others(place)) return;
   const auto found = table.find(place.address);
   if (found == table.end()) return;
@@ -198,7 +222,7 @@ void Accessor::observe(const Place& place) const {
 
 void Accessor::publish(const Place& place, bool continues_sequence) const {
   if (!is_visible_to_others(place)) return;
-  Publications& table = place.space == Space::shared ? warp_.block.publications : warp_.launch.publications;
+  Publications& table = place.space == Space::shared ? place.block->publications : warp_.launch.publications;
   const Semantics& semantics = warp_.instruction().semantics;
   const Knowledge& knowledge = warp_.knowledge[lane_];
   Publication fresh{knowledge.fenced_for_device, knowledge.fenced_for_block, warp_.block.id()};

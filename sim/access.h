@@ -5,7 +5,7 @@
 #include <string>
 
 #include "sim/address_space.h"
-#include "sim/warp.h"
+#include "sim/block.h"
 
 namespace tilepp::sim {
 
@@ -16,9 +16,10 @@ struct Place {
   uint32_t bytes = 0;
   uint16_t window = 0;
   Space space = Space::generic;
+  Block* block = nullptr;  // whose shared memory it is
 
   Place part(uint32_t offset, uint32_t length) const {
-    return {data + offset, address + offset, length, window, space};
+    return {data + offset, address + offset, length, window, space, block};
   }
 };
 
@@ -50,6 +51,11 @@ class Accessor {
   void observe(const Place& place) const;
   void publish(const Place& place, bool continues_sequence) const;
 
+  // The parts of those checks that AsyncRead needs.
+  void check_initialized(const Place& place) const;
+  Shadow& shadow_of(const Place& place) const;
+  [[noreturn]] void fail_race(const Place& place, bool is_write, const Conflict& conflict) const;
+
   // "x at byte offset 16".
   std::string describe(const Place& place) const;
 
@@ -58,8 +64,9 @@ class Accessor {
   Place locate_shared(uint32_t address, uint32_t bytes) const;
   Place locate_private(Space space, uint64_t address, uint32_t bytes) const;
   [[noreturn]] void fail_bounds(std::string_view name, int64_t offset, uint32_t bytes, uint64_t size) const;
-  void check_initialized(const Place& place) const;
+
   void check_not_in_flight(const Place& place) const;
+  void check_not_being_read(const Place& place) const;
   void check_race(const Place& place, bool is_write, const std::byte* value) const;
 
   Warp& warp_;

@@ -8,6 +8,7 @@ namespace tilepp::sim {
 
 inline constexpr int kMaxBlockThreads = 1024;
 inline constexpr int kRegistersPerSm = 65536;
+inline constexpr uint32_t kMaxClusterBlocks = 8;
 inline constexpr int kDefaultSharedBytes = 48 * 1024;  // what a block may use without opting in
 inline constexpr int kReservedSharedBytes = 1024;      // what the system takes from each block's share
 inline constexpr uint32_t kMaxBlockDims[] = {1024, 1024, 64};

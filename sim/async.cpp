@@ -4,13 +4,13 @@
 
 namespace tilepp::sim {
 
-void AsyncOperation::complete(uint32_t thread) const {
-  if (const Completion completion = std::exchange(*completion_, nullptr)) completion(thread);
+void AsyncOperation::complete(Block& block, uint32_t thread) const {
+  if (const Completion completion = std::exchange(*completion_, nullptr)) completion(block, thread);
 }
 
-void AsyncGroups::wait(uint64_t allowed, uint32_t thread) {
+void AsyncGroups::wait(uint64_t allowed, Block& block, uint32_t thread) {
   for (; groups_.size() - 1 > allowed; groups_.pop_front()) {
-    for (const AsyncOperation& operation : groups_.front()) operation.complete(thread);
+    for (const AsyncOperation& operation : groups_.front()) operation.complete(block, thread);
   }
 }
 

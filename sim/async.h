@@ -12,15 +12,17 @@
 
 namespace tilepp::sim {
 
+class Block;
+
 // Copies share one operation, which a group and an mbarrier may both track.
 class AsyncOperation {
  public:
   // Receives the thread that the operation's effects are credited to.
-  using Completion = std::function<void(uint32_t thread)>;
+  using Completion = std::function<void(Block& block, uint32_t thread)>;
 
   explicit AsyncOperation(Completion completion) : completion_(std::make_shared<Completion>(std::move(completion))) {}
   // Does nothing the second time.
-  void complete(uint32_t thread) const;
+  void complete(Block& block, uint32_t thread) const;
 
  private:
   std::shared_ptr<Completion> completion_;
@@ -34,7 +36,7 @@ class AsyncGroups {
   void add(AsyncOperation operation) { groups_.back().push_back(std::move(operation)); }
   void commit() { groups_.emplace_back(); }
   // Completes all but the latest `allowed` committed groups.
-  void wait(uint64_t allowed, uint32_t thread);
+  void wait(uint64_t allowed, Block& block, uint32_t thread);
   std::vector<AsyncOperation> in_flight() const;
 
  private:
@@ -50,6 +52,9 @@ struct Mbarrier {
   View gathered = 0;   // what the arrivals so far have released
   View published = 0;  // the same, for finished phases
   std::deque<AsyncOperation> in_flight;
+  int64_t bytes_in_flight = 0;
+  // The latest phase in which another block arrived, until this block is known to have outlived that arrival.
+  std::optional<uint64_t> last_remote_phase;
 
   // Starts the next phase if nothing is pending.
   void advance();

@@ -1,6 +1,7 @@
 #include "sim/block.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "sim/launch.h"
 
@@ -14,8 +15,10 @@ template <class... Args>
 
 }  // namespace
 
-Block::Block(Launch& owner)
-    : launch(owner),
+Block::Block(Cluster& owner, uint32_t block_rank)
+    : cluster(owner),
+      rank(block_rank),
+      launch(owner.launch),
       shared(launch.kernel.dynamic_shared_start + launch.shape.dynamic_shared_bytes),
       writers(shared.size()),
       shadow(launch.kernel, launch.ordering),
@@ -28,6 +31,8 @@ void Block::start(uint64_t block_index) {
   std::ranges::fill(shared, std::byte{kPoison});
   std::ranges::fill(writers, 0);
   shadow.clear();
+  async_readers_.assign(shared.size() / 16 + 1, {});
+  states_.clear();
   publications.clear();
   mbarriers.clear();
   barriers_ = {};
@@ -40,6 +45,15 @@ void Block::start(uint64_t block_index) {
 }
 
 uint32_t Block::tick() { return time = launch.ordering.tick(id()); }
+
+View Block::release_agent(uint32_t agent) {
+  return launch.options.checks ? launch.ordering.release({.block = id(), .thread = agent}, kAllLanes, tick()) : 0;
+}
+
+size_t Block::next_state_number() {
+  static std::atomic<size_t> count;
+  return count++;
+}
 
 void Block::arrive(Warp& warp, const BarrierArrival& arrival) {
   if (arrival.barrier >= barriers_.size() || arrival.threads % kLanes != 0) {
@@ -140,16 +154,36 @@ void Block::note_exit(Warp& warp) {
   if (warp.alive() != 0) return arrive_if_gathered(warp);
   --live_warps_;
   for (Barrier& barrier : barriers_) release_if_complete(barrier);
-  if (!has_ended()) return;
+  cluster.release_if_complete();
+  if (has_ended() && launch.options.checks) check_nothing_in_flight();
+}
+
+// The block's shared memory may go to another block at once.
+void Block::check_nothing_in_flight() const {
+  for (const auto& [offset, mbarrier] : mbarriers) {
+    if (mbarrier.bytes_in_flight == 0 && !mbarrier.last_remote_phase) continue;
+    fail(FaultKind::missing_wait,
+         "missing wait: the block of {} ends before it has waited for {} its mbarrier at shared byte {}",
+         warps.front().describe(0),
+         mbarrier.last_remote_phase ? "another block's arrival at" : "a bulk copy that signals", offset);
+  }
   for (const Warp& each : warps) {
     for (const auto& [key, groups] : each.async_groups) {
-      if (launch.options.checks && key.first == AsyncKind::bulk && !groups.in_flight().empty()) {
+      if (key.first == AsyncKind::bulk && !groups.in_flight().empty()) {
         fail(FaultKind::missing_wait,
              "missing wait: the block ends while a bulk copy of {} may still read its shared memory; commit the copy "
              "and wait for its group",
              each.describe(key.second));
       }
     }
+  }
+}
+
+void Block::fail_if_asleep() const {
+  for (const Warp& warp : warps) {
+    if (warp.awaiting().empty()) continue;
+    fail_at(launch.kernel.line_of(warp.position()), FaultKind::deadlock, "deadlock: {} waits here for {}",
+            warp.describe(), warp.awaiting());
   }
 }
 

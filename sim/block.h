@@ -3,7 +3,8 @@
 
 #include <array>
 #include <deque>
-#include <optional>
+#include <memory>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -34,23 +35,48 @@ struct BarrierArrival {
   uint32_t position = 0;
 };
 
+class Cluster;
+
+// The asynchronous operations that may still read a 16-byte chunk of shared memory.
+struct AsyncReaders {
+  uint32_t count = 0;
+  uint32_t position = 0;  // of the latest
+};
+
 class Block {
  public:
   // In `writers`: an asynchronous copy to the byte has not been waited for.
   static constexpr uint16_t kInFlight = 0xffff;
 
-  explicit Block(Launch& owner);
+  Block(Cluster& owner, uint32_t block_rank);
 
   void start(uint64_t block_index);
   bool has_ended() const { return live_warps_ == 0; }
   void arrive(Warp& warp, const BarrierArrival& arrival);
   void note_exit(Warp& warp);
-  // Reports why no warp of the block can run.
+  // These report why the block cannot go on: a warp that sleeps, if there is one, or a barrier.
+  void fail_if_asleep() const;
   [[noreturn]] void fail_stuck() const;
 
   uint32_t id() const { return static_cast<uint32_t>(index); }
   uint32_t tick();
+  // Publishes all that an asynchronous agent (see kAsyncThread) has done.
+  View release_agent(uint32_t agent);
+  std::span<AsyncReaders> readers_of(uint64_t offset, uint32_t bytes) {
+    return {async_readers_.data() + offset / 16, async_readers_.data() + (offset + bytes + 15) / 16};
+  }
 
+  // State that a family of instructions keeps for each block. It is made when first asked for.
+  template <class State>
+  State& state() {
+    static const size_t number = next_state_number();
+    if (states_.size() <= number) states_.resize(number + 1);
+    if (!states_[number]) states_[number] = std::make_shared<State>();
+    return *static_cast<State*>(states_[number].get());
+  }
+
+  Cluster& cluster;
+  const uint32_t rank;
   Launch& launch;
   uint64_t index = 0;
   std::deque<Warp> warps;
@@ -74,12 +100,16 @@ class Block {
     View view = 0;
   };
 
+  static size_t next_state_number();
+  void check_nothing_in_flight() const;
   void arrive_if_gathered(Warp& warp);
   void release_if_complete(Barrier& barrier);
   void order_whole_block(Barrier& barrier);
   void deliver_reduction(const Barrier& barrier, Warp& warp) const;
 
   uint32_t live_warps_ = 0;
+  std::vector<AsyncReaders> async_readers_;
+  std::vector<std::shared_ptr<void>> states_;
   std::array<Barrier, 16> barriers_;
   std::vector<std::vector<BarrierArrival>> arrivals_;  // of each warp's blocked lanes
 };

@@ -68,15 +68,22 @@ Space Decoder::space() {
 
 int Decoder::vector_length() { return 1 << (take_one({"v2", "v4", "v8"}) + 1); }
 
+std::string_view Decoder::take_shape() {
+  for (const std::string_view modifier : modifiers_) {
+    if (modifier.starts_with('m') && modifier.find('k') != std::string_view::npos && take(modifier)) return modifier;
+  }
+  reject("expected a shape");
+}
+
 Semantics& Decoder::semantics() {
   Semantics& semantics = result_.semantics;
   const bool both = take_one({"acq_rel", "sc"}) >= 0;
   semantics.acquires = take("acquire") || both;
   semantics.releases = take("release") || both;
   semantics.strong = take_one({"relaxed", "volatile"}) >= 0 || semantics.acquires || semantics.releases;
-  // A cluster is one block until launches can ask for more.
-  semantics.block_scope = take_one({"cta", "cluster"}) >= 0;
-  ignore({"weak", "gpu", "sys", "mmio"});
+  semantics.block_scope = take("cta");
+  // A cluster's scope is taken for the device's.
+  ignore({"weak", "cluster", "gpu", "sys", "mmio"});
   return semantics;
 }
 
@@ -141,7 +148,10 @@ Predicate Decoder::predicate() {
 Address Decoder::address() {
   const ptx::Operand& operand = next();
   if (operand.kind != ptx::Operand::address || operand.items.size() != 1) reject("expected an address in brackets");
-  const ptx::Operand& base = operand.items[0];
+  return address_of(operand.items[0]);
+}
+
+Address Decoder::address_of(const ptx::Operand& base) {
   if (base.kind != ptx::Operand::symbol) return {symbols_.source(base, kU64)};
   const Symbol symbol = symbols_.find(base.name);
   if (symbol.kind != Symbol::reg) return {symbols_.source(base, kU64)};

@@ -30,6 +30,7 @@ class Decoder {
   bool has_floating_type() const;
   Space space();
   int vector_length();
+  std::string_view take_shape();  // such as m16n8k16
   // Takes the memory order and the scope, and records them in the instruction.
   Semantics& semantics();
   void ignore_cache_hints();
@@ -47,6 +48,7 @@ class Decoder {
   uint64_t immediate();
   Predicate predicate();
   Address address();
+  Address address_of(const ptx::Operand& base);
   // A label, or each label of a `.branchtargets` list. Records them in the instruction.
   std::vector<uint32_t> targets();
 

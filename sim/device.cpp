@@ -38,6 +38,7 @@ const Options& validated(const Options& options) {
 CUresult result_of(FaultKind kind) {
   switch (kind) {
     case FaultKind::invalid_ptx: return CUDA_ERROR_INVALID_PTX;
+    case FaultKind::driver_limit: return CUDA_ERROR_INVALID_VALUE;
     case FaultKind::out_of_bounds: return CUDA_ERROR_ILLEGAL_ADDRESS;
     case FaultKind::misaligned: return CUDA_ERROR_MISALIGNED_ADDRESS;
     case FaultKind::deadlock:
@@ -136,8 +137,7 @@ std::vector<CUdevice> Device::handles() {
   return result;
 }
 
-template <class Work>
-CUresult Device::record_faults(Work work) {
+CUresult Device::record_faults(const std::function<CUresult()>& work) {
   last_fault.reset();
   try {
     const DefaultFloatEnvironment environment;
@@ -171,6 +171,21 @@ CUresult Device::check_launch(const Kernel& kernel, const LaunchShape& shape) {
       return refuse(
           fmt::format("the block {} is not between (1, 1, 1) and {}", text_of(shape.block), text_of(kMaxBlockDims)));
     }
+  }
+  const bool fits_cluster = std::ranges::all_of(std::array{0, 1, 2}, [&](int axis) {
+    return shape.cluster[axis] >= 1 && shape.cluster[axis] <= kMaxClusterBlocks &&
+           shape.grid[axis] % shape.cluster[axis] == 0;
+  });
+  const uint32_t max_cluster = arch.version >= 90 ? kMaxClusterBlocks : 1;
+  if (!fits_cluster || shape.cluster_size() > max_cluster) {
+    return refuse(fmt::format("the cluster {} must divide the grid {} and have at most {} blocks",
+                              text_of(shape.cluster), text_of(shape.grid), max_cluster),
+                  CUDA_ERROR_INVALID_CLUSTER_SIZE);
+  }
+  if (!kernel.required_cluster.empty() && !std::ranges::equal(kernel.required_cluster, shape.cluster)) {
+    return refuse(fmt::format("the cluster is {}, and the kernel requires {}", text_of(shape.cluster),
+                              text_of(kernel.required_cluster)),
+                  CUDA_ERROR_INVALID_CLUSTER_SIZE);
   }
   if (shape.threads() > kernel.max_threads) {
     return refuse(fmt::format("a block has {} threads, and the limit is {}", shape.threads(), kernel.max_threads));

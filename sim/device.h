@@ -49,9 +49,10 @@ class Device {
 
   CUcontext context() const;
 
-  // These two set last_fault.
+  // These three set last_fault.
   CUresult load_module(CUmodule* module, std::string_view ptx, const ModuleInfo& info);
   CUresult launch(const Kernel& kernel, const LaunchShape& shape, void** arguments);
+  CUresult record_faults(const std::function<CUresult()>& work);
 
   int occupancy(const Kernel& kernel, int threads, uint64_t dynamic_shared_bytes) const;
   int max_threads(const Kernel& kernel) const;
@@ -73,8 +74,6 @@ class Device {
 
  private:
   CUresult check_launch(const Kernel& kernel, const LaunchShape& shape);
-  template <class Work>
-  CUresult record_faults(Work work);
 
   uint64_t launches_ = 0;
 };

@@ -5,6 +5,7 @@
 #include "sim/address_space.h"
 #include "sim/device.h"
 #include "sim/driver_queries.h"
+#include "sim/tensor_map.h"
 
 namespace tilepp::sim {
 namespace {
@@ -192,7 +193,11 @@ CUresult get_function_attribute(Device& device, int* value, CUfunction_attribute
 }
 
 CUresult set_function_attribute(Device& device, CUfunction function, CUfunction_attribute attribute, int value) {
-  if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) return CUDA_SUCCESS;  // only a hint
+  // The first is a hint. The second permits larger clusters, which are still refused at the launch.
+  if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT ||
+      attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+    return CUDA_SUCCESS;
+  }
   if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_NOT_SUPPORTED;
   Kernel& kernel = kernel_of(function);
   if (value < 0 || value > device.arch.max_shared_bytes() - static_cast<int>(kernel.static_shared_bytes)) {
@@ -200,6 +205,39 @@ CUresult set_function_attribute(Device& device, CUfunction function, CUfunction_
   }
   kernel.max_dynamic_shared_bytes = value;
   return CUDA_SUCCESS;
+}
+
+// Empty if the configuration has an attribute that the simulator does not know.
+std::optional<LaunchShape> shape_of(const Kernel& kernel, const CUlaunchConfig& config) {
+  LaunchShape shape{{config.gridDimX, config.gridDimY, config.gridDimZ},
+                    {config.blockDimX, config.blockDimY, config.blockDimZ},
+                    config.sharedMemBytes};
+  std::ranges::copy(kernel.required_cluster, shape.cluster.begin());
+  for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+      shape.cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z};
+    } else if (attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {  // which only permits overlap
+      return std::nullopt;
+    }
+  }
+  return shape;
+}
+
+CUresult launch_configured(Device& device, const CUlaunchConfig* config, CUfunction function, void** arguments,
+                           void** extra) {
+  if (!is_valid(device, config->hStream)) return CUDA_ERROR_INVALID_HANDLE;
+  const std::optional<LaunchShape> shape = shape_of(kernel_of(function), *config);
+  return shape && extra == nullptr ? device.launch(kernel_of(function), *shape, arguments) : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult max_clusters(Device& device, int* clusters, CUfunction function, const CUlaunchConfig* config) {
+  const std::optional<LaunchShape> shape = shape_of(kernel_of(function), *config);
+  if (!shape || device.arch.version < 90) return CUDA_ERROR_NOT_SUPPORTED;
+  if (shape->cluster_size() < 1 || shape->cluster_size() > kMaxClusterBlocks) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  const int per_sm =
+      device.occupancy(kernel_of(function), static_cast<int>(shape->threads()), shape->dynamic_shared_bytes);
+  // One cluster always runs, however few SMs the device was given.
+  return give(clusters, per_sm == 0 ? 0 : std::max(per_sm * device.options.sm_count / shape->cluster_size(), 1U));
 }
 
 void add_kernels(DriverTable& table) {
@@ -221,12 +259,20 @@ void add_kernels(DriverTable& table) {
              [](Device& device, int* blocks, CUfunction function, int threads, size_t shared) {
                return give(blocks, device.occupancy(kernel_of(function), threads, shared));
              });
+  bind_entry(table.occupancy_max_clusters, [](Device& device, auto... rest) { return max_clusters(device, rest...); });
+  bind_entry(table.launch_kernel_ex, [](Device& device, auto... rest) { return launch_configured(device, rest...); });
   bind_entry(table.launch_kernel, [](Device& device, CUfunction function, unsigned grid_x, unsigned grid_y,
                                      unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-                                     unsigned shared_bytes, CUstream, void** arguments, void** extra) {
-    if (extra != nullptr) return CUDA_ERROR_NOT_SUPPORTED;
-    const LaunchShape shape{{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
-    return device.launch(kernel_of(function), shape, arguments);
+                                     unsigned shared_bytes, CUstream stream, void** arguments, void** extra) {
+    const CUlaunchConfig config{grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream};
+    return launch_configured(device, &config, function, arguments, extra);
+  });
+  bind_entry(table.tensor_map_encode_tiled, [](Device& device, auto... rest) {
+    return device.record_faults([&] {
+      if (device.arch.version < 90) return CUDA_ERROR_NOT_SUPPORTED;
+      encode_tensor_map(rest...);
+      return CUDA_SUCCESS;
+    });
   });
 }
 

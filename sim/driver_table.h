@@ -44,6 +44,9 @@
   X(func_set_attribute, cuFuncSetAttribute)                            \
   X(occupancy_max_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(launch_kernel, cuLaunchKernel)                                     \
+  X(launch_kernel_ex, cuLaunchKernelEx)                                \
+  X(occupancy_max_clusters, cuOccupancyMaxActiveClusters)              \
+  X(tensor_map_encode_tiled, cuTensorMapEncodeTiled)                   \
   X(stream_create, cuStreamCreate)                                     \
   X(stream_destroy, cuStreamDestroy)                                   \
   X(stream_synchronize, cuStreamSynchronize)                           \

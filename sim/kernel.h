@@ -59,6 +59,8 @@ struct Semantics {
   bool releases = false;
   bool block_scope = false;
   bool compare_and_swap = false;
+  enum Proxy : uint8_t { generic, copy, async };  // cp.async is a `copy`, in the generic proxy
+  Proxy proxy = generic;
 };
 
 // Runs an instruction in the lanes of the mask, which is never empty.
@@ -73,6 +75,9 @@ struct Instruction {
   Semantics semantics;
   bool falls_through = true;  // in the lanes where the guard holds
   bool fails_assertion = false;
+  bool is_move = false;         // of one whole register or constant
+  std::vector<uint32_t> reads;  // register slots
+  std::vector<uint32_t> writes;
   std::vector<uint32_t> targets;  // in Kernel::labels
 };
 
@@ -101,6 +106,8 @@ struct Kernel {
   std::vector<uint32_t> labels;  // positions in `code`
   std::vector<SourceLine> lines;
 
+  void (*before_each)(Warp&) = nullptr;  // a check on every instruction, which a family of instructions may ask for
+
   std::vector<Lanes> constants;
   std::vector<bool> is_read;  // for each register slot, whether any instruction reads it
   std::vector<SpecialRegister> special_registers;
@@ -114,6 +121,7 @@ struct Kernel {
 
   uint64_t max_threads = 0;
   std::vector<uint64_t> required_block;  // empty if any shape will do
+  std::vector<uint64_t> required_cluster;
   KernelResources resources;
   int max_dynamic_shared_bytes = 0;
 

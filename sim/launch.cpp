@@ -23,6 +23,14 @@ std::string describe_index(uint64_t index, const Dim3& extents) {
 
 }  // namespace
 
+uint64_t LaunchShape::block_index(uint64_t cluster_index, uint32_t rank) const {
+  const Dim3 outer = coordinates(cluster_index, cluster_grid());
+  const Dim3 inner = coordinates(rank, cluster);
+  uint64_t index = 0;
+  for (int axis = 2; axis >= 0; --axis) index = index * grid[axis] + outer[axis] * cluster[axis] + inner[axis];
+  return index;
+}
+
 Launch::Launch(const Kernel& launched, const LaunchShape& launch_shape, std::vector<std::byte> arguments,
                GlobalMemory& device_memory, const Options& device_options, uint64_t seed)
     : kernel(launched),
@@ -46,20 +54,21 @@ Launch::Launch(const Kernel& launched, const LaunchShape& launch_shape, std::vec
 uint64_t Launch::random() { return mix(random_state_ += 0x9e3779b97f4a7c15); }
 
 // A permutation that needs no table: a Feistel network on the next power of four, repeated until it lands in range.
-uint64_t Launch::nth_block(uint64_t n) const {
+uint64_t Launch::nth_cluster(uint64_t n) const {
   if (options.blocks_in_order) return n;
-  const int half = (std::bit_width(shape.blocks()) + 1) / 2;
+  const int half = (std::bit_width(shape.clusters()) + 1) / 2;
   const uint64_t mask = (uint64_t{1} << half) - 1;
   do {
     for (uint64_t round = 0; round < 4; ++round) {
       n = (n & mask) << half | (((n >> half) ^ mix(mix(order_key_ + round) + (n & mask))) & mask);
     }
-  } while (n >= shape.blocks());
+  } while (n >= shape.clusters());
   return n;
 }
 
 LaunchReport Launch::run(uint64_t resident_blocks) {
-  while (started_ < std::min(resident_blocks, shape.blocks())) blocks_.emplace_back(*this).start(nth_block(started_++));
+  const uint64_t resident = std::clamp<uint64_t>(resident_blocks / shape.cluster_size(), 1, shape.clusters());
+  while (started_ < resident) clusters_.emplace_back(*this).start(nth_cluster(started_++));
   while (!ready_.empty()) run_one_warp();
   complete_report();
   return std::move(report);
@@ -81,15 +90,22 @@ void Launch::run_one_warp() {
   warp.is_scheduled = false;
   ready_[slot] = ready_.back();
   ready_.pop_back();
-  if (warp.block.has_ended()) return finish_block(warp.block);
-  if (std::ranges::none_of(warp.block.warps, &Warp::is_runnable)) warp.block.fail_stuck();
+  Cluster& cluster = warp.block.cluster;
+  if (!cluster.has_ended()) return cluster.check_not_stuck();
+  count_finished();
+  if (started_ < shape.clusters()) cluster.start(nth_cluster(started_++));
 }
 
-void Launch::finish_block(Block& block) {
+void Launch::count_finished() {
   ++finished_;
   steps_at_last_finish_ = steps;
-  if (options.progress) options.progress({kernel.name, finished_, shape.blocks()});
-  if (started_ < shape.blocks()) block.start(nth_block(started_++));
+  if (options.progress) options.progress({kernel.name, finished_ * shape.cluster_size(), shape.blocks()});
+}
+
+std::optional<uint64_t> Launch::cancel_cluster() {
+  if (started_ == shape.clusters()) return std::nullopt;
+  count_finished();
+  return nth_cluster(started_++);
 }
 
 void Launch::check_for_hang(const Warp& warp) const {
@@ -105,16 +121,23 @@ void Launch::check_for_hang(const Warp& warp) const {
   }
   std::string message =
       fmt::format("deadlock: the warp of {} spins here, and every other thread that runs is waiting too", thread);
-  if (started_ < shape.blocks()) {
+  for (const Warp& other : warp.block.warps) {
+    if (other.awaiting().empty()) continue;
+    message += fmt::format("; {} waits at {} for {}", other.describe(), kernel.line_of(other.position()).text(),
+                           other.awaiting());
+    break;
+  }
+  if (started_ < shape.clusters()) {
     message += fmt::format("; {} of {} blocks cannot start until one ends, and blocks may start in any order",
-                           shape.blocks() - started_, shape.blocks());
+                           shape.blocks() - started_ * shape.cluster_size(), shape.blocks());
   }
   throw FaultError({FaultKind::deadlock, line.file, line.line, message});
 }
 
 std::string Launch::describe_thread(uint64_t block, uint32_t thread) const {
-  const std::string who =
-      thread == kAsyncThread ? "an asynchronous copy" : "thread " + describe_index(thread, shape.block);
+  const std::string who = thread == kAsyncThread  ? "an asynchronous copy"
+                          : thread > kAsyncThread ? "a wgmma"
+                                                  : "thread " + describe_index(thread, shape.block);
   return fmt::format("{} of block {}", who, describe_index(block, shape.grid));
 }
 

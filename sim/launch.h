@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/block.h"
+#include "sim/cluster.h"
 #include "sim/global_memory.h"
 
 namespace tilepp::sim {
@@ -23,8 +23,13 @@ struct LaunchShape {
   Dim3 grid{};
   Dim3 block{};
   uint32_t dynamic_shared_bytes = 0;
+  Dim3 cluster{1, 1, 1};
 
   uint64_t blocks() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
+  uint32_t cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
+  uint64_t clusters() const { return blocks() / cluster_size(); }
+  Dim3 cluster_grid() const { return {grid[0] / cluster[0], grid[1] / cluster[1], grid[2] / cluster[2]}; }
+  uint64_t block_index(uint64_t cluster_index, uint32_t rank) const;
   uint32_t threads() const { return block[0] * block[1] * block[2]; }
   uint32_t warps() const { return (threads() + kLanes - 1) / kLanes; }
 };
@@ -34,10 +39,12 @@ class Launch {
   Launch(const Kernel& launched, const LaunchShape& launch_shape, std::vector<std::byte> arguments,
          GlobalMemory& device_memory, const Options& device_options, uint64_t seed);
 
-  // Runs the grid with at most `resident_blocks` at a time. Throws the first fault.
+  // Runs the grid with at most `resident_blocks` at a time, or one cluster if that is more. Throws the first fault.
   LaunchReport run(uint64_t resident_blocks);
 
   void schedule(Warp& warp);
+  // Takes a cluster that has not started out of the grid, if there is one.
+  std::optional<uint64_t> cancel_cluster();
   std::string describe_thread(uint64_t block, uint32_t thread) const;
 
   const Kernel& kernel;
@@ -58,17 +65,17 @@ class Launch {
 
  private:
   uint64_t random();
-  uint64_t nth_block(uint64_t n) const;
+  uint64_t nth_cluster(uint64_t n) const;
   void run_one_warp();
-  void finish_block(Block& block);
+  void count_finished();
   void check_for_hang(const Warp& warp) const;
   void complete_report();
 
   uint64_t random_state_;
   uint64_t order_key_;
-  std::deque<Block> blocks_;
+  std::deque<Cluster> clusters_;
   std::vector<Warp*> ready_;
-  uint64_t started_ = 0;
+  uint64_t started_ = 0;  // clusters
   uint64_t finished_ = 0;
   uint64_t steps_at_last_finish_ = 0;
 };

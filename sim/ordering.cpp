@@ -29,23 +29,26 @@ View Ordering::join(View known, View added) {
   return nodes_.size() - 1;
 }
 
+Ordering::Question& Ordering::answered(const Question& question) {
+  return answered_[(question[0] * 0x9e3779b1 + question[1] * 0x85ebca6b + question[2]) % answered_.size()];
+}
+
+// Breadth first, because the answer is mostly near the root.
 bool Ordering::search(Stamp stamp, View root) {
-  if (root == latest_root_ && covers(nodes_[latest_answer_], stamp)) return true;
   ++searches_;
   to_visit_.assign(1, root);
-  while (!to_visit_.empty()) {
-    const View view = to_visit_.back();
-    to_visit_.pop_back();
-    Node& node = nodes_[view];
+  for (size_t next = 0; next < to_visit_.size(); ++next) {
+    Node& node = nodes_[to_visit_[next]];
     if (node.time <= stamp.time || node.last_search == searches_) continue;
     node.last_search = searches_;
-    if (covers(node, stamp)) {
-      latest_root_ = root;
-      latest_answer_ = view;
+    const Question question{to_visit_[next], stamp.time, stamp.thread};
+    if (answered(question) == question || covers(node, stamp)) {
+      const Question asked{root, stamp.time, stamp.thread};
+      answered(asked) = asked;
       return true;
     }
-    to_visit_.push_back(node.source.view);
     to_visit_.push_back(node.added);
+    to_visit_.push_back(node.source.view);
   }
   return false;
 }

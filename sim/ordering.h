@@ -9,6 +9,7 @@
 // graph is searched only when two accesses conflict.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <vector>
@@ -17,8 +18,9 @@
 
 namespace tilepp::sim {
 
-// Stands for the copy engine in stamps: a thread of a warp that no block has.
+// Stamps name the copy engine and each warpgroup's tensor cores as threads of warps that no block has, from here up.
 inline constexpr uint32_t kAsyncThread = 1024;
+inline constexpr uint32_t kNoThread = 2047;
 
 // Who made an access, and when. Time 0 means that there was none.
 struct Stamp {
@@ -82,9 +84,10 @@ class Ordering {
   std::deque<Node> nodes_{1};
   uint32_t searches_ = 0;
   std::vector<View> to_visit_;
-  // Neighbouring accesses are mostly ordered by the same release.
-  View latest_root_ = 0;
-  View latest_answer_ = 0;
+  // Recent searches that succeeded. Neighbouring accesses ask the same, and a view mostly extends an earlier one.
+  using Question = std::array<uint32_t, 3>;
+  Question& answered(const Question& question);
+  std::vector<Question> answered_{4096};
 };
 
 }  // namespace tilepp::sim

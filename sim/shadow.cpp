@@ -118,6 +118,22 @@ std::optional<Conflict> Shadow::write(const Access& access, const std::byte* bef
   return for_each_cell(access.address, access.bytes, visit);
 }
 
+std::optional<Conflict> Shadow::find_write(uint64_t address, uint64_t bytes,
+                                           const std::function<bool(Stamp)>& is_wanted) {
+  return for_each_cell(address, bytes, [&](Page& page, size_t cell, uint64_t at) -> std::optional<Conflict> {
+    const Stamp write = stamp_at(page.writes, cell);
+    if (write && is_wanted(write)) return Conflict{write, true, at};
+    return std::nullopt;
+  });
+}
+
+void Shadow::note_read(const Access& access) {
+  for_each_cell(access.address, access.bytes, [&](Page& page, size_t cell, uint64_t) -> std::optional<Conflict> {
+    record_read(page, cell, access.stamp, access.observer);
+    return std::nullopt;
+  });
+}
+
 void Shadow::overwrite(uint64_t address, uint64_t bytes, Stamp stamp) {
   for_each_cell(address, bytes, [&](Page& page, size_t cell, uint64_t) -> std::optional<Conflict> {
     page.record_write(cell, stamp);

@@ -36,6 +36,9 @@ class Shadow {
   std::optional<Conflict> read(const Access& access);
   // A store passes the bytes before and after it, since equal stores do not race. An atomic passes nulls.
   std::optional<Conflict> write(const Access& access, const std::byte* before, const std::byte* after);
+  // The two halves of a read that happens some time after it is checked.
+  std::optional<Conflict> find_write(uint64_t address, uint64_t bytes, const std::function<bool(Stamp)>& is_wanted);
+  void note_read(const Access& access);
   // Records a write that was checked when it was issued.
   void overwrite(uint64_t address, uint64_t bytes, Stamp stamp);
   void clear();

@@ -40,7 +40,8 @@ struct Options {
   bool blocks_in_order = false;  // start blocks by rising index, as GPUs happen to and CUB's look-back assumes
   uint64_t memory_bytes = uint64_t{80} << 30;  // capacity; only the pages that are touched take host memory
   bool checks = true;                          // races and uninitialized reads; bounds and alignment are always checked
-  uint64_t step_limit = 100'000'000;           // warp instructions that may pass while no block ends
+  bool fence_cp_async = true;  // wgmma and bulk copies need a proxy fence after cp.async, which Triton leaves out
+  uint64_t step_limit = 100'000'000;              // warp instructions that may pass while no block ends
   std::function<void(const Progress&)> progress;  // called as each block ends
   std::function<void(std::string_view)> print;    // receives device printf; unset means stdout
 };
@@ -74,7 +75,7 @@ enum class FaultKind {
   misaligned,
   uninitialized,
   race,
-  missing_wait,
+  missing_wait,  // or a missing proxy fence
   divergent_barrier,
   deadlock,
   step_limit,
@@ -103,7 +104,8 @@ struct Counters {
   uint64_t local_accesses = 0;
   uint64_t atomics = 0;
   uint64_t shuffles = 0;
-  uint64_t int64_multiplies = 0;  // not mul.wide and mad.wide, whose operands have 32 bits
+  uint64_t matrix_instructions = 0;  // mma and wgmma
+  uint64_t int64_multiplies = 0;     // not mul.wide and mad.wide, whose operands have 32 bits
   uint64_t int64_divides = 0;
   uint64_t int64_compares = 0;
 
@@ -156,7 +158,7 @@ class Simulator {
   CUresult poison(CUdeviceptr pointer, size_t bytes);
   size_t live_allocations() const;
 
-  // Why the latest load or launch failed; empty if it did not.
+  // Why the latest load, launch or tensor map failed; empty if it did not.
   std::optional<Fault> last_fault() const;
   // The launches that finished since the previous call, oldest first. Only the latest 4096 are kept.
   std::vector<LaunchReport> take_reports();

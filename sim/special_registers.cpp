@@ -25,6 +25,26 @@ uint64_t grid_extent(const Warp& warp, int /*lane*/) {
   return warp.launch.shape.grid[axis];
 }
 
+template <int axis>
+uint64_t index_in_cluster(const Warp& warp, int /*lane*/) {
+  return coordinates(warp.block.rank, warp.launch.shape.cluster)[axis];
+}
+
+template <int axis>
+uint64_t cluster_extent(const Warp& warp, int /*lane*/) {
+  return warp.launch.shape.cluster[axis];
+}
+
+template <int axis>
+uint64_t cluster_index(const Warp& warp, int /*lane*/) {
+  return coordinates(warp.block.cluster.index, warp.launch.shape.cluster_grid())[axis];
+}
+
+template <int axis>
+uint64_t cluster_grid_extent(const Warp& warp, int /*lane*/) {
+  return warp.launch.shape.cluster_grid()[axis];
+}
+
 }  // namespace
 
 decltype(SpecialRegister::value) find_special_register(std::string_view name) {
@@ -41,6 +61,20 @@ decltype(SpecialRegister::value) find_special_register(std::string_view name) {
       {"%nctaid.x", grid_extent<0>},
       {"%nctaid.y", grid_extent<1>},
       {"%nctaid.z", grid_extent<2>},
+      {"%cluster_ctaid.x", index_in_cluster<0>},
+      {"%cluster_ctaid.y", index_in_cluster<1>},
+      {"%cluster_ctaid.z", index_in_cluster<2>},
+      {"%cluster_nctaid.x", cluster_extent<0>},
+      {"%cluster_nctaid.y", cluster_extent<1>},
+      {"%cluster_nctaid.z", cluster_extent<2>},
+      {"%clusterid.x", cluster_index<0>},
+      {"%clusterid.y", cluster_index<1>},
+      {"%clusterid.z", cluster_index<2>},
+      {"%nclusterid.x", cluster_grid_extent<0>},
+      {"%nclusterid.y", cluster_grid_extent<1>},
+      {"%nclusterid.z", cluster_grid_extent<2>},
+      {"%cluster_ctarank", [](const Warp& warp, int) -> uint64_t { return warp.block.rank; }},
+      {"%cluster_nctarank", [](const Warp& warp, int) -> uint64_t { return warp.launch.shape.cluster_size(); }},
       {"%laneid", [](const Warp&, int lane) -> uint64_t { return lane; }},
       {"%warpid", [](const Warp& warp, int) -> uint64_t { return warp.index; }},
       {"%lanemask_eq", [](const Warp&, int lane) -> uint64_t { return lane_bit(lane); }},

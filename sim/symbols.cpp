@@ -134,6 +134,7 @@ Register Symbols::source(const ptx::Operand& operand, Type type) {
   if (symbol.kind == Symbol::reg) {
     const Register result = checked_register(operand, symbol, type);
     kernel_.is_read[result.slot] = true;
+    instruction_->reads.push_back(result.slot);
     if (type.bits == 128) kernel_.is_read[result.slot + 1] = true;
     return result;
   }
@@ -147,7 +148,8 @@ Register Symbols::source(const ptx::Operand& operand, Type type) {
 Register Symbols::destination(const ptx::Operand& operand, Type type) {
   if (operand.kind == ptx::Operand::symbol) {
     const Symbol symbol = find(operand.name);
-    if (symbol.kind == Symbol::reg) return checked_register(operand, symbol, type);
+    if (symbol.kind == Symbol::reg)
+      return {instruction_->writes.emplace_back(checked_register(operand, symbol, type).slot)};
   }
   fail(FaultKind::invalid_ptx, "a result must go to a register");
 }

@@ -48,6 +48,9 @@ class Symbols {
   Register source(const ptx::Operand& operand, Type type);
   Register destination(const ptx::Operand& operand, Type type);
   Register carry_flag() const { return carry_flag_; }
+  // Where source() and destination() list the registers that they give.
+  void record_uses_in(Instruction& instruction) { instruction_ = &instruction; }
+  Kernel& kernel() { return kernel_; }
 
   // Places dynamic shared memory, once all static variables are known.
   void finish();
@@ -70,6 +73,7 @@ class Symbols {
 
   const ModuleContext& module_;
   Kernel& kernel_;
+  Instruction* instruction_ = nullptr;
   std::deque<Scope> scopes_;  // the module's is first
   Register carry_flag_;
   std::unordered_map<uint64_t, Register> constants_;

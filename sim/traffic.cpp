@@ -5,7 +5,6 @@
 namespace tilepp::sim {
 namespace {
 
-constexpr uint32_t kSectorBytes = 32;
 constexpr uint32_t kBankBytes = 4;
 constexpr uint32_t kWavefrontBytes = 128;
 

@@ -7,6 +7,8 @@
 
 namespace tilepp::sim {
 
+inline constexpr uint32_t kSectorBytes = 32;
+
 class Traffic {
  public:
   enum Kind { load, poll, store, atomic };

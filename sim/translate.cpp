@@ -72,6 +72,7 @@ class Translator {
       fail(FaultKind::invalid_ptx, "the simulator takes at most {} instructions in a kernel", Stamp::kMaxPositions);
     }
     Instruction instruction{.line = line_};
+    symbols_.record_uses_in(instruction);
     Decoder decoder(syntax, symbols_, instruction, return_label);
     instruction.action = instruction_table().decode(syntax, decoder);
     decoder.finish();
@@ -135,14 +136,15 @@ class Translator {
 void read_launch_bounds(const ptx::Function& entry, Kernel& kernel) {
   kernel.max_threads = kMaxBlockThreads;
   for (const auto& [name, values] : entry.directives) {
-    if (name == "reqntid") {
-      kernel.required_block = values;
-      kernel.required_block.resize(3, 1);
+    if (name == "reqntid" || name == "reqnctapercluster") {
+      auto& required = name == "reqntid" ? kernel.required_block : kernel.required_cluster;
+      required = values;
+      required.resize(3, 1);
     } else if (name == "maxntid") {
       uint64_t threads = 1;
       for (const uint64_t extent : values) threads *= extent;
       kernel.max_threads = std::min(kernel.max_threads, threads);
-    } else if (name != "minnctapersm" && name != "maxnreg" && name != "maxclusterrank") {
+    } else if (name != "minnctapersm" && name != "maxnreg" && name != "maxclusterrank" && name != "explicitcluster") {
       fail(FaultKind::invalid_ptx, "the simulator does not know the directive .{} of {}", name, entry.name);
     }
   }

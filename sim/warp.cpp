@@ -43,6 +43,7 @@ void Warp::start() {
 void Warp::run(uint64_t steps) {
   const Instruction* code = kernel.code.data();
   Counters* line_counters = launch.line_counters.data();
+  const auto before_each = launch.options.checks ? kernel.before_each : nullptr;
   uint64_t done = 0;
   yields_ = false;
   try {
@@ -55,6 +56,7 @@ void Warp::run(uint64_t steps) {
       ++counted.warp_instructions;
       if (mask == 0) continue;
       if (current.tally != nullptr) ++(counted.*current.tally);
+      if (before_each != nullptr) before_each(*this);
       current.action(*this, mask);
     }
     if (parked_ != 0 && !is_runnable()) fail_parked();
@@ -136,10 +138,23 @@ void Warp::exit(Mask mask) {
   block.note_exit(*this);
 }
 
-Mask Warp::gather(Mask mask, Register members, bool is_barrier) {
-  const Lanes& wanted = read(members);
+const Lanes Warp::kEveryLane = [] {
+  Lanes members;
+  members.fill(kAllLanes);
+  return members;
+}();
+
+bool Warp::gather_full_warp(Mask mask) {
+  if (alive_ != kAllLanes) {
+    fail(FaultKind::divergent_barrier,
+         "this instruction needs all 32 lanes, but the warp of {} has only the lanes {:#010x}", describe(), alive_);
+  }
+  return gather_live_lanes(mask);
+}
+
+Mask Warp::gather(Mask mask, const Lanes& members, bool is_barrier) {
   for (const int lane : LanesOf(mask)) {
-    awaited_[lane] = static_cast<Mask>(wanted[lane]);
+    awaited_[lane] = static_cast<Mask>(members[lane]);
     if ((awaited_[lane] & lane_bit(lane)) == 0) {
       fail(FaultKind::illegal_instruction, "{} executes a warp collective whose mask {:#010x} leaves its lane out",
            describe(lane), awaited_[lane]);
@@ -184,6 +199,16 @@ void Warp::block_lanes(Mask mask) {
 void Warp::unblock() {
   blocked_ = 0;
   rival_rank_ = 0;
+  launch.schedule(*this);
+}
+
+void Warp::sleep(std::string_view awaiting) {
+  awaiting_ = awaiting;
+  yields_ = true;
+}
+
+void Warp::wake() {
+  awaiting_ = {};
   launch.schedule(*this);
 }
 

@@ -37,7 +37,7 @@ class Warp {
   void start();
   // Runs up to `steps` instructions, and fewer if the warp polls, blocks or ends.
   void run(uint64_t steps);
-  bool is_runnable() const { return (alive_ & ~blocked_ & ~parked_) != 0; }
+  bool is_runnable() const { return awaiting_.empty() && (alive_ & ~blocked_ & ~parked_) != 0; }
 
   const Lanes& read(Register source) const {
     return source.is_constant ? constants_[source.slot] : registers_[source.slot];
@@ -53,17 +53,25 @@ class Warp {
   Counters& counters() const;
   uint32_t thread(int lane) const { return index * kLanes + lane; }
   std::string describe(int lane) const;
+  std::string describe() const { return describe(std::countr_zero(alive_)); }
 
   Mask alive() const { return alive_; }
   void jump(Mask mask, uint32_t target);
   void exit(Mask mask);
   // Brings `mask` to a collective of the lanes in `members`, and parks it until they have all come. Returns the lanes
   // that may now execute it, with any that were parked here. Those at a warp barrier meet at any other, too.
-  Mask gather(Mask mask, Register members, bool is_barrier = false);
+  Mask gather(Mask mask, const Lanes& members, bool is_barrier);
+  // The same for all lanes that have not ended, and for all 32. These return whether the instruction may go ahead.
+  bool gather_live_lanes(Mask mask) { return mask == alive_ || gather(mask, kEveryLane, false) != 0; }
+  bool gather_full_warp(Mask mask);
   Mask awaited_by(int lane) const { return awaited_[lane]; }
   void block_lanes(Mask mask);
   Mask blocked() const { return blocked_; }
   void unblock();
+  // Stops the whole warp until wake(). `awaiting` is a literal that ends the sentence "it waits for ...".
+  void sleep(std::string_view awaiting);
+  void wake();
+  std::string_view awaiting() const { return awaiting_; }
 
   // Tells the scheduler that the warp has read `address` to see whether another thread has changed it.
   void note_poll(uint64_t address);
@@ -91,6 +99,8 @@ class Warp {
   std::map<std::pair<AsyncKind, int>, AsyncGroups> async_groups;  // by lane
 
  private:
+  static const Lanes kEveryLane;
+
   void suspend(Mask mask, uint32_t target);
   bool regroup();
   uint64_t fingerprint() const;
@@ -112,6 +122,7 @@ class Warp {
   Mask blocked_ = 0;
   Mask deferred_ = 0;
   bool yields_ = false;
+  std::string_view awaiting_;
 
   std::array<uint64_t, 16> recent_polls_{};
   uint64_t polls_ = 0;

@@ -15,6 +15,16 @@ const char* error_text(CUresult (*get_text)(CUresult, const char**), cudaError_t
   return get_text(static_cast<CUresult>(error), &text) == CUDA_SUCCESS ? text : "unrecognized error code";
 }
 
+void* find_entry_point(std::string_view symbol) {
+#define TILEPP_DRIVER_ENTRY(member, function) {#function, reinterpret_cast<void*>(driver().member)},
+  const std::pair<std::string_view, void*> entries[] = {TILEPP_DRIVER_FUNCTIONS(TILEPP_DRIVER_ENTRY)};
+#undef TILEPP_DRIVER_ENTRY
+  for (const auto& [name, entry] : entries) {
+    if (name == symbol) return entry;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Device& current_device() {
@@ -57,6 +67,20 @@ cudaError_t cudaSetDevice(int device) { return record(device == 0 ? CUDA_SUCCESS
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return call_driver(&DriverTable::device_get_attribute, value, static_cast<CUdevice_attribute>(attribute),
                      device == 0 ? current_device().handle : -1);
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function, unsigned /*version*/,
+                                             unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* status) {
+  current_device();
+  *function = find_entry_point(symbol);
+  if (status != nullptr)
+    *status = *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** function, unsigned long long flags,
+                                    cudaDriverEntryPointQueryResult* status) {
+  return cudaGetDriverEntryPointByVersion(symbol, function, CUDA_VERSION, flags, status);
 }
 
 cudaError_t cudaDeviceSynchronize() { return call_driver(&DriverTable::ctx_synchronize); }

@@ -69,6 +69,16 @@ cudaError_t find_function(const void* stub, CUfunction* function) {
   return record(driver().module_get_function(function, module, kernel->second.name));
 }
 
+// The two interfaces lay out their attributes alike.
+CUlaunchConfig for_driver(const cudaLaunchConfig_t& config) {
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
+  const auto shared_bytes = static_cast<unsigned>(std::min<size_t>(config.dynamicSmemBytes, UINT32_MAX));
+  return {config.gridDim.x,  config.gridDim.y,  config.gridDim.z,
+          config.blockDim.x, config.blockDim.y, config.blockDim.z,
+          shared_bytes,      config.stream,     reinterpret_cast<CUlaunchAttribute*>(config.attrs),
+          config.numAttrs};
+}
+
 }  // namespace
 
 extern "C" {
@@ -108,15 +118,21 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
   return cudaSuccess;
 }
 
-cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
-                             cudaStream_t stream) {
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** arguments) {
   CUfunction function = nullptr;
   if (const cudaError_t error = find_function(stub, &function)) return error;
-  const auto shared = static_cast<unsigned>(std::min<size_t>(shared_bytes, UINT32_MAX));
-  const cudaError_t error = call_driver(&DriverTable::launch_kernel, function, grid.x, grid.y, grid.z, block.x, block.y,
-                                        block.z, shared, stream, arguments, nullptr);
-  if (error != cudaSuccess && error != cudaErrorInvalidResourceHandle) print_fault(current_device());
+  const CUlaunchConfig translated = for_driver(*config);
+  const cudaError_t error = call_driver(&DriverTable::launch_kernel_ex, &translated, function, arguments, nullptr);
+  if (error != cudaSuccess && error != cudaErrorInvalidResourceHandle && error != cudaErrorNotSupported) {
+    print_fault(current_device());
+  }
   return error;
+}
+
+cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
+                             cudaStream_t stream) {
+  const cudaLaunchConfig_t config{grid, block, shared_bytes, stream};
+  return cudaLaunchKernelExC(&config, stub, arguments);
 }
 
 // A kernel's handle is the address of its stub.
@@ -130,13 +146,11 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
   return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
 }
 
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** arguments) {
-  for (unsigned i = 0; i < config->numAttrs; ++i) {
-    // This one permits launches to overlap, and does not require it.
-    if (config->attrs[i].id != cudaLaunchAttributeProgrammaticStreamSerialization)
-      return record(CUDA_ERROR_NOT_SUPPORTED);
-  }
-  return cudaLaunchKernel(stub, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, config->stream);
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* stub, const cudaLaunchConfig_t* config) {
+  CUfunction function = nullptr;
+  if (const cudaError_t error = find_function(stub, &function)) return error;
+  const CUlaunchConfig translated = for_driver(*config);
+  return call_driver(&DriverTable::occupancy_max_clusters, clusters, function, &translated);
 }
 
 cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, int value) {

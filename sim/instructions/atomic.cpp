@@ -1,6 +1,7 @@
 // atom, red and fences.
 #include <utility>
 
+#include "sim/async_read.h"
 #include "sim/instructions/float_format.h"
 #include "sim/instructions/table.h"
 #include "sim/instructions/vector_access.h"
@@ -150,10 +151,10 @@ Action decode_fence(Decoder& decoder) {
   };
 }
 
-// All proxies see the same memory here, and an mbarrier is ready as soon as it is initialized.
+// Only shared memory's proxies are told apart.
 Action decode_proxy_fence(Decoder& decoder) {
-  decoder.ignore({"async", "alias", "release", "cluster"});
-  decoder.space();
+  const bool is_async = decoder.require_one({"alias", "async"}) == 1;
+  if (is_async && decoder.space() != Space::global) return fence_async_proxy;
   return [](Warp&, Mask) {};
 }
 
@@ -165,7 +166,7 @@ void add_atomics(InstructionTable& table) {
   table.add("fence", decode_fence);
   table.add("membar", decode_fence);
   table.add("fence.proxy", decode_proxy_fence);
-  table.add("fence.mbarrier_init", decode_proxy_fence);
+  table.add("fence.mbarrier_init", decode_fence);
 }
 
 }  // namespace tilepp::sim

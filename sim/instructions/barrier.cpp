@@ -33,7 +33,7 @@ Action decode_barrier(Decoder& decoder) {
 Action decode_warp_barrier(Decoder& decoder) {
   return [members = decoder.source(kU32)](Warp& warp, Mask mask) {
     // Several groups may pass at once, each with its own mask.
-    for (Mask ready = warp.gather(mask, members, true); ready != 0;) {
+    for (Mask ready = warp.gather(mask, warp.read(members), true); ready != 0;) {
       const Mask group = ready & warp.awaited_by(std::countr_zero(ready));
       warp.synchronize(group);
       ready &= ~group;

@@ -20,7 +20,7 @@ template <class Function>
 Action collective(Decoder& decoder, const Destinations& destinations, Function answer) {
   decoder.require_one({"sync"});
   return [=, members = decoder.source(kU32)](Warp& warp, Mask arriving) {
-    const Mask mask = warp.gather(arriving, members);
+    const Mask mask = warp.gather(arriving, warp.read(members), false);
     Lanes values{};
     Lanes predicates{};
     for (const int lane : LanesOf(mask)) {

@@ -104,7 +104,7 @@ void add_loads_and_stores(InstructionTable& table) {
   // A prefetch cannot fault, and there is no cache to fill.
   table.add("prefetch", [](Decoder& decoder) -> Action {
     decoder.space();
-    decoder.ignore({"L1", "L2"});
+    decoder.ignore({"L1", "L2", "tensormap"});
     decoder.ignore_cache_hints();
     decoder.address();
     return [](Warp&, Mask) {};

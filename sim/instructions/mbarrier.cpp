@@ -10,8 +10,8 @@ namespace {
 
 constexpr int64_t kMaxCount = (1 << 20) - 1;
 
-Place locate_mbarrier(Warp& warp, int lane, Space space, const Address& address) {
-  const Place place = Accessor(warp, lane).locate(space, address, sizeof(uint64_t));
+Place locate_mbarrier(Warp& warp, int lane, Space space, uint64_t address) {
+  const Place place = Accessor(warp, lane).locate(space, address, sizeof(uint64_t), sizeof(uint64_t));
   if (place.space != Space::shared) {
     fail(FaultKind::illegal_instruction, "{} uses an mbarrier that is not in shared memory", warp.describe(lane));
   }
@@ -31,7 +31,7 @@ Action decode_init(Decoder& decoder) {
   const Address address = decoder.address();
   return [=, count = decoder.source(kU32)](Warp& warp, Mask mask) {
     for (const int lane : LanesOf(mask)) {
-      const Place place = locate_mbarrier(warp, lane, space, address);
+      const Place place = locate_mbarrier(warp, lane, space, Accessor(warp, lane).evaluate(address));
       const int64_t arrivals = operand(warp, lane, count);
       if (arrivals < 1 || arrivals > kMaxCount) {
         fail(FaultKind::illegal_instruction, "an mbarrier's count is 1 to {}, not {}", kMaxCount, arrivals);
@@ -39,7 +39,7 @@ Action decode_init(Decoder& decoder) {
       const auto* value = reinterpret_cast<const std::byte*>(&arrivals);
       Accessor(warp, lane).check_write(place, value);
       std::copy_n(value, sizeof arrivals, place.data);
-      warp.block.mbarriers[place.address] = {.is_valid = true, .expected = arrivals, .pending = arrivals};
+      place.block->mbarriers[place.address] = {.is_valid = true, .expected = arrivals, .pending = arrivals};
     }
   };
 }
@@ -49,7 +49,8 @@ Action decode_inval(Decoder& decoder) {
   return [=, address = decoder.address()](Warp& warp, Mask mask) {
     for (const int lane : LanesOf(mask)) {
       MbarrierHandle(warp, lane, space, address).state().is_valid = false;
-      Accessor(warp, lane).check_write(locate_mbarrier(warp, lane, space, address), nullptr);
+      const Accessor accessor(warp, lane);
+      accessor.check_write(locate_mbarrier(warp, lane, space, accessor.evaluate(address)), nullptr);
     }
   };
 }
@@ -86,6 +87,7 @@ Action decode_arrive(Decoder& decoder) {
       const View released = releases ? warp.release(lane) : warp.knowledge[lane].fenced_for_block;
       mbarrier.gathered = warp.launch.ordering.join(mbarrier.gathered, released);
       warp.lanes(state)[lane] = mbarrier.phase;
+      if (handle.is_remote()) mbarrier.last_remote_phase = mbarrier.phase;
       handle.arrive(count);
     }
   };
@@ -106,11 +108,12 @@ Action decode_mbarrier_wait(Decoder& decoder) {
       Mbarrier& mbarrier = MbarrierHandle(warp, lane, space, address).state();
       const auto is_done = [&] { return ((mbarrier.phase ^ warp.read(phase)[lane]) & 1) != 0; };
       while (!is_done() && !mbarrier.in_flight.empty()) {
-        mbarrier.in_flight.front().complete(kAsyncThread);
+        mbarrier.in_flight.front().complete(warp.block, kAsyncThread);
         mbarrier.in_flight.pop_front();
       }
       View& view = acquires ? warp.knowledge[lane].view : warp.knowledge[lane].observed;
       if (is_done()) view = warp.launch.ordering.join(view, mbarrier.published);
+      if (is_done() && mbarrier.last_remote_phase < mbarrier.phase) mbarrier.last_remote_phase.reset();
       all_done &= is_done();
       warp.lanes(result)[lane] = is_done() ? 1 : 0;
     }
@@ -120,11 +123,11 @@ Action decode_mbarrier_wait(Decoder& decoder) {
 
 }  // namespace
 
-MbarrierHandle::MbarrierHandle(Warp& warp, int lane, Space space, const Address& address)
+MbarrierHandle::MbarrierHandle(Warp& warp, int lane, Space space, uint64_t address)
     : warp_(&warp),
       lane_(lane),
       place_(locate_mbarrier(warp, lane, space, address)),
-      state_(&warp.block.mbarriers[place_.address]) {
+      state_(&place_.block->mbarriers[place_.address]) {
   const Accessor accessor(warp, lane);
   if (!state_->is_valid) {
     fail(FaultKind::uninitialized, "{} uses an uninitialized mbarrier in {}; initialize it, then pass a barrier",
@@ -151,12 +154,11 @@ void MbarrierHandle::add_pending_bytes(int64_t bytes) const {
 
 void MbarrierHandle::track(std::vector<AsyncOperation> operations, int64_t arrivals, int64_t bytes) const {
   ++warp_->launch.changes;
-  state_->in_flight.emplace_back([=, *this, operations = std::move(operations)](uint32_t thread) {
-    for (const AsyncOperation& operation : operations) operation.complete(thread);
-    Block& block = warp_->block;
-    Ordering& ordering = block.launch.ordering;
-    const View copied = ordering.release({.block = block.id(), .thread = thread}, kAllLanes, block.tick());
-    state_->gathered = ordering.join(state_->gathered, copied);
+  state_->bytes_in_flight += bytes;
+  state_->in_flight.emplace_back([=, *this, operations = std::move(operations)](Block& block, uint32_t thread) {
+    for (const AsyncOperation& operation : operations) operation.complete(block, thread);
+    state_->gathered = block.launch.ordering.join(state_->gathered, block.release_agent(thread));
+    state_->bytes_in_flight -= bytes;
     state_->pending_bytes -= bytes;
     arrive(arrivals);
   });

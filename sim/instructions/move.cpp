@@ -41,6 +41,7 @@ Action decode_mov(Decoder& decoder) {
     // Time passes with the instructions that the launch has run, so a wait on the clock ends.
     return [=](Warp& warp, Mask mask) { warp.fill(destination, ++warp.launch.clock_reads + warp.launch.steps, mask); };
   }
+  decoder.instruction().is_move = !decoder.instruction().guard;
   return [=, from = decoder.source(type)](Warp& warp, Mask mask) { warp.write(destination, warp.read(from), mask); };
 }
 

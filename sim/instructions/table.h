@@ -34,6 +34,8 @@ void add_async_copies(InstructionTable& table);
 void add_atomics(InstructionTable& table);
 void add_barriers(InstructionTable& table);
 void add_bit_operations(InstructionTable& table);
+void add_bulk_copies(InstructionTable& table);
+void add_cluster_instructions(InstructionTable& table);
 void add_collectives(InstructionTable& table);
 void add_comparisons(InstructionTable& table);
 void add_control_flow(InstructionTable& table);
@@ -42,7 +44,10 @@ void add_floating_arithmetic(InstructionTable& table);
 void add_integer_arithmetic(InstructionTable& table);
 void add_loads_and_stores(InstructionTable& table);
 void add_mbarriers(InstructionTable& table);
+void add_mma(InstructionTable& table);
 void add_moves(InstructionTable& table);
+void add_register_pool(InstructionTable& table);
 void add_system_calls(InstructionTable& table);
+void add_wgmma(InstructionTable& table);
 
 }  // namespace tilepp::sim

@@ -33,6 +33,8 @@ std::optional<Type> find_type(std::string_view name) {
       {"bf16x2", {bf16, 16, 2}},
       {"e4m3x2", {e4m3, 8, 2}},
       {"e5m2x2", {e5m2, 8, 2}},
+      {"e4m3", {e4m3, 8}},
+      {"e5m2", {e5m2, 8}},
   };
   for (const auto& [spelling, type] : kTypes) {
     if (spelling == name) return type;

@@ -82,6 +82,22 @@ std::string Gpu::launch_packed(const char* kernel, Shape shape, void** arguments
   return fmt::format("{}:{}: {}", fault->file.substr(fault->file.rfind('/') + 1), fault->line, fault->message);
 }
 
+CUtensorMap make_tensor_map(CUdeviceptr pointer, int element_bytes, const std::vector<uint64_t>& extents,
+                            const std::vector<uint32_t>& box, int swizzle) {
+  std::vector<uint64_t> strides;
+  for (const uint64_t extent : extents) strides.push_back(extent * (strides.empty() ? element_bytes : strides.back()));
+  const std::vector<uint32_t> steps(extents.size(), 1);
+  CUtensorMap map;
+  // The first three data types have 1, 2 and 4 bytes.
+  check(driver().tensor_map_encode_tiled(&map, static_cast<CUtensorMapDataType>(element_bytes / 2), extents.size(),
+                                         reinterpret_cast<void*>(pointer), extents.data(), strides.data(), box.data(),
+                                         steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                         static_cast<CUtensorMapSwizzle>(swizzle), CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                                         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "make a tensor map");
+  return map;
+}
+
 std::string line_with(const std::string& source, const std::string& text) {
   const std::string_view lines = without_first_newline(source);
   const size_t position = lines.find(text);

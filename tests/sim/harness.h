@@ -70,6 +70,10 @@ class Gpu {
   CUmodule module_ = nullptr;
 };
 
+// A map of a dense tensor, with extents and box innermost first. `swizzle` is a CUtensorMapSwizzle.
+CUtensorMap make_tensor_map(CUdeviceptr pointer, int element_bytes, const std::vector<uint64_t>& extents,
+                            const std::vector<uint32_t>& box, int swizzle);
+
 // "kernel.cu:N", for the line of `source` that holds `text`.
 std::string line_with(const std::string& source, const std::string& text);
 

@@ -183,7 +183,7 @@ extern "C" __global__ void k(const int* in, int* out, int bug) {
   EXPECT_EQ(counters.global_write_bytes, 256);
   EXPECT_THAT(run(1), StartsWith(line_with(source, "try_wait") + ": deadlock"));
   EXPECT_THAT(run(2), StartsWith(line_with(source, "+= 1") + ": missing wait"));
-  EXPECT_THAT(run(3), AllOf(HasSubstr("missing wait"), HasSubstr("overwritten")));
+  EXPECT_THAT(run(3), AllOf(HasSubstr("missing wait"), HasSubstr("may still be reading")));
   EXPECT_THAT(run(4), HasSubstr("missing wait: the block ends"));
 }
 

@@ -1,0 +1,34 @@
+// What a bulk copy or a wgmma reads. It reads through the async proxy, at any time from its issue to its completion.
+#pragma once
+
+#include <vector>
+
+#include "sim/access.h"
+
+namespace tilepp::sim {
+
+class AsyncRead {
+ public:
+  // Every write to the bytes must happen before each of `issuers`. Faults are blamed on `lane` of `warp`.
+  AsyncRead(Warp& warp, int lane, std::vector<Observer> issuers);
+  AsyncRead(Warp& warp, int lane) : AsyncRead(warp, lane, {warp.observer(lane)}) {}
+
+  void add(const Place& place);
+  // Shared memory stays closed to writes until this completes.
+  AsyncOperation start() &&;
+
+ private:
+  bool is_ordered(Stamp write) const;
+  bool is_fenced(Stamp write);
+
+  Warp& warp_;
+  int lane_;
+  std::vector<Observer> issuers_;
+  std::vector<Place> places_;
+  size_t latest_fence_ = 0;
+};
+
+// fence.proxy.async: makes the shared-memory writes that the lanes know of visible to later bulk copies and wgmma.
+void fence_async_proxy(Warp& warp, Mask mask);
+
+}  // namespace tilepp::sim

@@ -1,0 +1,47 @@
+// What mma and wgmma share: a warp's 16 rows of a product whose depth is 16 or 32 bytes.
+//
+// Lane l is at row l / 4 of each 8-row matrix. In an operand it holds the bytes from l % 4 * 4 of each 16; in the
+// accumulator, the columns from l % 4 * 2 of each 8. Registers go down the rows first.
+//
+// Every element is decoded to a float. That is exact for 8-bit integers too, as their 32-term sums stay below 2^24.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "sim/decoder.h"
+
+namespace tilepp::sim {
+
+inline constexpr int kWarpRows = 16;
+inline constexpr int kMaxDepth = 32;
+
+// The shape and the types d, a and b of an instruction.
+class MatrixProduct {
+ public:
+  using Rows = std::array<std::array<float, kMaxDepth>, kWarpRows>;
+
+  explicit MatrixProduct(Decoder& decoder);
+
+  // Decodes `bytes` of operand A or B to every `stride`th float of `values`.
+  static void decode(Type type, const std::byte* data, int bytes, float* values, int stride);
+
+  Rows read_a(const Warp& warp, const std::vector<Register>& fragment) const;
+  // d = scale * a * b + c, where `b` is depth by columns and row-major. An empty `c` is zero.
+  void accumulate(Warp& warp, const Rows& a, const float* b, float scale, const std::vector<Register>& c,
+                  const std::vector<Register>& d) const;
+
+  int depth_bytes() const { return depth * static_cast<int>(a_type.bytes()); }
+
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+  Type d_type;
+  Type a_type;
+  Type b_type;
+
+ private:
+  bool saturates_;
+};
+
+}  // namespace tilepp::sim

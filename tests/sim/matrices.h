@@ -1,0 +1,25 @@
+// Matrices of small integers, whose products are exact in every type that tensor cores take.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tilepp::sim {
+
+struct Matrix {
+  // Pseudo-random values from -4 to 4.
+  static Matrix random(int rows, int columns, int seed);
+
+  float at(int row, int column) const { return values[static_cast<size_t>(row) * columns + column]; }
+  Matrix transposed() const;
+  Matrix operator*(const Matrix& right) const;
+  // Row-major, as "f32", "f16", "bf16", "e4m3", "e5m2" or "s8".
+  std::vector<uint8_t> encoded(const std::string& type) const;
+
+  int rows = 0;
+  int columns = 0;
+  std::vector<float> values;
+};
+
+}  // namespace tilepp::sim
