@@ -26,6 +26,10 @@ std::string with_doubled_percents(std::string_view text, bool except_before_digi
   return escaped;
 }
 
+char constraint(DType type) {
+  return type == f32 ? 'f' : type == f64 ? 'd' : size_of(type) == 8 ? 'l' : size_of(type) == 4 ? 'r' : 'h';
+}
+
 class KernelPrinter {
  public:
   KernelPrinter(const DeviceKernel& kernel, SourceLines lines, Helpers& helpers)
@@ -39,10 +43,15 @@ class KernelPrinter {
     names_.assign(kernel_.thread.get(), "int(threadIdx.x)");
     for (int axis = 0; axis < 3; ++axis)
       names_.assign(kernel_.block[axis].get(), fmt::format("int(blockIdx.{})", "xyz"[axis]));
+    if (kernel_.resident_blocks) names_.assign(kernel_.resident_blocks.get(), "int(gridDim.x)");
     std::string parameters;
     for (const KernelParameter& parameter : kernel_.parameters)
       parameters += (parameters.empty() ? "" : ", ") + declaration(parameter);
-    open(fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({})", kernel_.threads, symbol, parameters));
+    std::string cluster = kernel_.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", kernel_.cluster) : "";
+    if (!cluster.empty() && !condition.empty()) cluster = fmt::format("\n#if {}\n{}\n#endif\n", condition, cluster);
+    // ptxas honours setmaxnreg only if it knows how many registers the block starts with.
+    open(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}({})", kernel_.threads,
+                     kernel_.trades_registers ? ", 1" : "", cluster, symbol, parameters));
     if (!condition.empty()) text_ += "#if " + condition + "\n";
     for (int i = 0; i < std::ssize(kernel_.tiles); ++i) {
       const SharedTile& tile = kernel_.tiles[i];
@@ -63,6 +72,11 @@ class KernelPrinter {
   };
 
   std::string declaration(const KernelParameter& parameter) {
+    if (parameter.map) {
+      const std::string name = names_.fresh(parameter.scalar->name);
+      names_.assign(parameter.scalar.get(), fmt::format("(unsigned long long)&{}", name));
+      return fmt::format("const __grid_constant__ {} {}", helpers_.use("TensorMap"), name);
+    }
     if (parameter.scalar)
       return helpers_.type(parameter.scalar->dtype) + " " +
              names_.declare(parameter.scalar.get(), parameter.scalar->name);
@@ -222,7 +236,11 @@ class KernelPrinter {
     line(fmt::format("goto {};", labels_.of(node.label.get())));
   }
 
-  void print(const Barrier& /*node*/, const Stmt& /*stmt*/) { line("__syncthreads();"); }
+  void print(const Barrier& /*node*/, const Stmt& /*stmt*/) {
+    const int threads = kernel_.synchronized_threads;
+    line(threads == kernel_.threads ? "__syncthreads();"
+                                    : fmt::format(R"(asm volatile("bar.sync 1, {};" : : : "memory");)", threads));
+  }
 
   void print(const Shuffle& node, const Stmt& /*stmt*/) {
     constexpr const char* modes[] = {"index", "up", "down", "butterfly"};
@@ -272,6 +290,18 @@ class KernelPrinter {
     flush();
   }
 
+  void print(const Instruction& node, const Stmt& /*stmt*/) {
+    std::string outputs;
+    for (const Pointer& output : node.outputs)
+      outputs += fmt::format("{}\"{}{}\"({})", outputs.empty() ? "" : ", ", node.reads_outputs ? '+' : '=',
+                             constraint(output.dtype), expressions_.element(output));
+    std::string inputs;
+    for (const Expr& input : node.inputs)
+      inputs += fmt::format("{}\"{}\"({})", inputs.empty() ? "" : ", ", constraint(input.dtype()), code(input));
+    line(fmt::format("asm volatile({} : {} : {} : \"memory\");", c_string(with_doubled_percents(node.text, true)),
+                     outputs, inputs));
+  }
+
   /// Operands that C++ does not keep in registers of their own go through 16-bit temporaries.
   void print(const Ptx& node, const Stmt& /*stmt*/) {
     const auto as_register = [](const Expr& value) {
@@ -279,9 +309,6 @@ class KernelPrinter {
       return size_of(type) > 2
                  ? value
                  : cast(is_float(type) ? reinterpret(value, integer_type(size_of(type), false)) : value, u16);
-    };
-    const auto constraint = [](DType type) {
-      return type == f32 ? 'f' : type == f64 ? 'd' : size_of(type) == 8 ? 'l' : size_of(type) == 4 ? 'r' : 'h';
     };
     std::string outputs;
     Block copies_back;
@@ -330,7 +357,7 @@ void CudaSource::add(const DeviceKernel& kernel, const std::string& symbol, cons
 std::string CudaSource::str() const {
   std::string text = helpers_.str();
   for (int i = 0; i < shared_symbols_; ++i)
-    text += fmt::format("extern __shared__ __align__(128) char {}[];\n", shared_symbol(i));
+    text += fmt::format("extern __shared__ __align__(1024) char {}[];\n", shared_symbol(i));
   return text + (shared_symbols_ > 0 ? "\n" : "") + kernels_;
 }
 

@@ -50,6 +50,7 @@ __device__ inline T shuffle(T value, int lane) {
   memcpy(&value, words, sizeof(T));
   return value;
 })"},
+      {"TensorMap", {}, "struct alignas(64) TensorMap { unsigned long long opaque[16]; };"},
       {"min", {}, "template <class T>\n__host__ __device__ inline T min(T a, T b) { return b < a ? b : a; }"},
       {"max", {}, "template <class T>\n__host__ __device__ inline T max(T a, T b) { return a < b ? b : a; }"},
       {"abs", {}, "template <class T>\n__host__ __device__ inline T abs(T a) { return a > 0 ? a : T(0ull - a); }"},

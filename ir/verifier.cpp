@@ -232,7 +232,8 @@ class Verifier {
 
   void check_assignable(const Variable& variable) const {
     expect(variable->is_mutable, "`{}` is assigned but not mutable", variable->name);
-    expect(is_own(variable.get()), "`{}` is assigned {} but declared outside", variable->name, describe(runner_));
+    expect(lowering_ || is_own(variable.get()), "`{}` is assigned {} but declared outside", variable->name,
+           describe(runner_));
   }
 
   void check_indices(const std::vector<Binding<Variable>>& indices, const std::vector<Expr>& extents) const {

@@ -13,7 +13,6 @@ tilepp_add_library(lower SOURCES
   elect_threads.cpp
   expand_copies.cpp
   expand_scans.cpp
-  fit_grid.cpp
   infer_layouts.cpp
   insert_barriers.cpp
   interior.cpp
@@ -24,12 +23,27 @@ tilepp_add_library(lower SOURCES
   lower_host.cpp
   lower_kernel.cpp
   lowering.cpp
+  matrix/await_gemms.cpp
+  matrix/distribute_gemm.cpp
+  matrix/expand_gemms.cpp
+  matrix/operand.cpp
+  matrix/panels.cpp
+  matrix/stage_results.cpp
   narrow_indices.cpp
   normalize_elements.cpp
+  pipeline/assign_roles.cpp
+  pipeline/async_loop.cpp
+  pipeline/fence_proxies.cpp
+  pipeline/fetch.cpp
+  pipeline/overlap.cpp
+  pipeline/pipeline_loops.cpp
+  pipeline/ring.cpp
+  pipeline/tensor_transfer.cpp
   plan_shared.cpp
   position.cpp
   region.cpp
   remove_dead_code.cpp
+  schedule_blocks.cpp
   simplify.cpp
   split_device.cpp
   split_misaligned.cpp

@@ -43,8 +43,14 @@ class Proposer {
     std::vector<Buffer> tensors;
     for (const auto& [buffer, mask] : effects_of({source_.kernel}).buffers)
       if (buffer->space == Space::global) tensors.push_back(buffer);
+    bool multiplies = false;
+    for_each_stmt({source_.kernel}, [&](const Stmt& stmt) {
+      multiplies |= stmt.as<Gemm>() != nullptr;
+      is_pipelined_ |= stmt.as<For>() && stmt.as<For>()->kind == For::Kind::pipelined;
+    });
     propose_ordinary_sizes(tensors);
-    add(grid_fits(*source_.kernel.as<Kernel>()));
+    if (multiplies) propose_mappable(tensors);
+    propose_grid(*source_.kernel.as<Kernel>());
     for (const Buffer& tensor : tensors) propose_alignment(tensor);
     const std::vector<Variable> host_values = free_variables({source_.kernel});
     for (const Variable& variable : host_values)
@@ -87,6 +93,25 @@ class Proposer {
     add(condition);
   }
 
+  void propose_grid(const Kernel& kernel) {
+    const KernelOptions& options = kernel.options;
+    add(grid_fits(kernel));
+    if (is_pipelined_ || options.persistent || options.block_group > 1) add(grid_is_small(kernel));
+    for (size_t axis = 0; options.cluster > 1 && axis < std::min<size_t>(kernel.grid.size(), 2); ++axis)
+      propose_multiple(kernel.grid[axis], 2);
+  }
+
+  /// A tensor map cannot describe an empty tensor, or a stride that is not positive.
+  void propose_mappable(const std::vector<Buffer>& tensors) {
+    Expr condition = truth(true);
+    for (const Buffer& tensor : tensors) {
+      for (const Expr& extent : tensor->shape) condition = both(condition, 0 < extent);
+      for (const Expr& stride : tensor->strides)
+        if (stride.as<Variable>()) condition = both(condition, 0 < stride);
+    }
+    add(condition);
+  }
+
   void propose_alignment(const Buffer& tensor) {
     add(Assumption{tensor});
     if (tensor->shape.empty()) return;
@@ -115,6 +140,7 @@ class Proposer {
   }
 
   KernelSource source_;
+  bool is_pipelined_ = false;
   Analyzer analyzer_ = analyze_host(source_, 0);
 };
 
@@ -151,6 +177,17 @@ Expr grid_fits(const Kernel& kernel) {
   Expr condition = kernel.grid[0] <= max_grid_x;
   for (size_t axis = 1; axis < kernel.grid.size(); ++axis)
     condition = both(condition, kernel.grid[axis] <= max_grid_yz);
+  return condition;
+}
+
+Expr grid_is_small(const Kernel& kernel) {
+  // Each extent first, so that their product cannot overflow.
+  Expr condition = truth(true);
+  Expr blocks = constant(1);
+  for (const Expr& extent : kernel.grid) {
+    blocks = blocks * extent;
+    condition = both(condition, both(is_ordinary(extent), is_ordinary(blocks)));
+  }
   return condition;
 }
 

@@ -16,9 +16,13 @@ Analyzer analyze_host(const ir::KernelSource& source, ir::Variant variant);
 /// That the grid is within CUDA's limits.
 ir::Expr grid_fits(const ir::Kernel& kernel);
 
+/// That the grid has at most `small_grid_blocks` in all.
+ir::Expr grid_is_small(const ir::Kernel& kernel);
+
 /// That every offset into `tensor`, counted in units of `unit` bytes, fits 32 bits.
 ir::Expr offsets_fit(const ir::Buffer& tensor, int unit);
 
 inline constexpr int64_t max_grid_x = INT32_MAX;
+inline constexpr int64_t small_grid_blocks = int64_t{1} << 30;
 
 }  // namespace tilepp::lower

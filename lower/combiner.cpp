@@ -25,13 +25,6 @@ std::vector<Expr> values_of(const std::vector<Binding<Variable>>& variables, siz
   return values;
 }
 
-/// Integer totals wrap, which in CUDA only unsigned ones are sure to do.
-Expr wrapping(Op op, const Expr& a, const Expr& b) {
-  const DType type = a.dtype();
-  const DType computed = type == i32 ? u32 : type == i64 ? u64 : type;
-  return cast(call(op, {cast(a, computed), cast(b, computed)}), type);
-}
-
 Combiner arithmetic(Kind kind, DType type) {
   Combiner combiner = over(kind, {type});
   const Expr a = Variable(combiner.left[0]);
@@ -87,6 +80,12 @@ Combiner flagged(const Location& where, const Combiner& inner, std::vector<DType
 }
 
 }  // namespace
+
+Expr wrapping(Op op, const Expr& a, const Expr& b) {
+  const DType type = a.dtype();
+  const DType computed = type == i32 ? u32 : type == i64 ? u64 : type;
+  return cast(call(op, {cast(a, computed), cast(b, computed)}), type);
+}
 
 Combiner spell_out(const Location& where, const Combiner& combiner, const std::vector<DType>& types, DType index_type) {
   if (combiner.kind == Kind::argmax) return argmax(where, types[0], index_type);

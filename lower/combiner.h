@@ -15,6 +15,9 @@ ir::Combiner spell_out(const Location& where, const ir::Combiner& combiner, cons
 std::vector<ir::Expr> combine(const Location& where, const ir::Combiner& combiner, const std::vector<ir::Expr>& left,
                               const std::vector<ir::Expr>& right, ir::Block& out);
 
+/// `op` such that integers wrap, which in CUDA only unsigned ones are sure to do.
+ir::Expr wrapping(ir::Op op, const ir::Expr& a, const ir::Expr& b);
+
 /// Whether operands may change places.
 inline bool commutes(const ir::Combiner& combiner) { return combiner.kind != ir::Combiner::Kind::custom; }
 

@@ -18,6 +18,26 @@ int contiguous_alignment(const Pointer& pointer, const Variable& index, const Lo
   return std::gcd(units * pointer.unit, lowering.alignment_of(pointer.buffer));
 }
 
+bool is_uniform(const Expr& condition, const Variable& index, int width, const Analyzer& analyzer) {
+  if (!mentions(condition, index)) return true;
+  const auto* node = condition.as<Call>();
+  if (node && info(node->op).signature == Signature::logical)
+    return std::ranges::all_of(node->operands,
+                               [&](const Expr& operand) { return is_uniform(operand, index, width, analyzer); });
+  const auto excess = analyzer.excess(condition);
+  if (!excess) return false;
+  // excess = rest + constant + step * index. It changes sign only where the last two cross a multiple of rest's
+  // divisor.
+  const Linear rest = excess->filtered([&](const Linear::Term& term) { return !mentions(term.atom, index); });
+  const int64_t step = excess->factor_of(index);
+  const int64_t period = analyzer.divisor(rest);
+  if (rest.terms.size() + (step != 0 ? 1 : 0) != excess->terms.size() || period == 0) return false;
+  const Interval offsets =
+      apply(Op::add, {excess->constant, excess->constant}, apply(Op::mul, {0, width - 1}, {step, step}));
+  const Interval periods = apply(Op::ceildiv, offsets, {period, period});
+  return periods.low == periods.high;
+}
+
 std::unordered_set<Variable> bound_variables(const Block& block) {
   std::unordered_set<Variable> bound;
   for_each_stmt(block,

@@ -8,6 +8,9 @@ namespace tilepp::lower {
 /// where `index` is 0. Otherwise 0.
 int contiguous_alignment(const ir::Pointer& pointer, const ir::Variable& index, const Lowering& lowering);
 
+/// Whether `condition` is the same for every `index` from 0 to below `width`.
+bool is_uniform(const ir::Expr& condition, const ir::Variable& index, int width, const Analyzer& analyzer);
+
 inline bool is_memory(const ir::Buffer& buffer) {
   return buffer->space == ir::Space::global || buffer->space == ir::Space::shared;
 }

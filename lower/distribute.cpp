@@ -25,7 +25,9 @@ class Distributor : public AnalyzingRewriter {
       distribute_scan(stmt, registers_, lowering_, out);
     } else if (stmt.as<FragmentReduce>()) {
       distribute_reduce(stmt, registers_, lowering_, out);
-    } else if (const auto* threads = stmt.as<Threads>()) {
+    } else if (stmt.as<TileGemm>()) {
+      distribute_gemm(stmt, registers_, lowering_, out);
+    } else if (const auto* threads = stmt.as<Threads>(); threads && threads->thread != lowering_.producer) {
       Block body = {make(stmt.where(), Let{threads->thread, cast(lowering_.group.thread, threads->thread->dtype)})};
       append(body, rewrite_block(threads->body));
       out.push_back(in_each_thread(stmt.where(), std::move(body)));
@@ -36,7 +38,7 @@ class Distributor : public AnalyzingRewriter {
 
  protected:
   using Rewriter::use;
-  /// Outside loops, only fragments of one element are left, and every thread holds those.
+  /// What is left outside loops already counts registers: a fragment of one element, or the accumulator of a wait.
   Buffer use(const Buffer& buffer) override {
     return buffer->space == Space::fragment ? registers_.at(buffer) : buffer;
   }
@@ -50,6 +52,10 @@ class Distributor : public AnalyzingRewriter {
 
 Stmt in_each_thread(const Location& where, Block body) {
   return make(where, Threads{make_variable("thread"), std::move(body)});
+}
+
+Stmt in_first_thread(const Location& where, Block body, const ThreadGroup& group) {
+  return in_each_thread(where, {guarded(where, eq(group.thread, 0), std::move(body))});
 }
 
 void distribute(Lowering& lowering) { lowering.program = Distributor(lowering).rewrite_block(lowering.program); }

@@ -10,10 +10,12 @@ namespace tilepp::lower {
 using Registers = std::unordered_map<ir::Buffer, ir::Buffer>;
 
 void distribute_loop(const ir::Stmt& stmt, const Registers& registers, Lowering& lowering, ir::Block& out);
+void distribute_gemm(const ir::Stmt& stmt, const Registers& registers, Lowering& lowering, ir::Block& out);
 void distribute_scan(const ir::Stmt& stmt, const Registers& registers, const Lowering& lowering, ir::Block& out);
 void distribute_reduce(const ir::Stmt& stmt, const Registers& registers, const Lowering& lowering, ir::Block& out);
 
 /// One phase of per-thread code: a barrier can go between two of these, and never into one.
 ir::Stmt in_each_thread(const Location& where, ir::Block body);
+ir::Stmt in_first_thread(const Location& where, ir::Block body, const ThreadGroup& group);
 
 }  // namespace tilepp::lower

@@ -9,9 +9,8 @@ using namespace ir;
 
 namespace {
 
-/// Elements that a thread holds of an overlapping copy: at ease, and at most.
+/// Elements that a thread holds of an overlapping copy at ease.
 constexpr int64_t comfortable_registers = 64;
-constexpr int64_t max_registers = 1024;
 /// Elements that a thread moves in each trip of an ordered copy.
 constexpr int64_t registers_per_trip = 8;
 
@@ -95,7 +94,7 @@ class CopyExpander : public AnalyzingRewriter {
     std::vector<Expr> extents = atomic.destination->shape;
     if (may_overlap(atomic.source, atomic.destination, analyzer_)) {
       const std::vector<int64_t> capacity = capacity_of(atomic.source, analyzer_);
-      if (saturating_product(capacity) > max_registers * lowering_.group.size) {
+      if (saturating_product(capacity) > max_held_elements * lowering_.group.size) {
         out.push_back(require_apart(where, atomic.source, atomic.destination));
       } else {
         for (size_t axis = 0; axis < extents.size(); ++axis) extents[axis] = min(extents[axis], capacity[axis]);
@@ -131,7 +130,7 @@ void expand_copy(const Location& where, const Copy& copy, Lowering& lowering, Bl
     const bool is_global = copy.source->buffer->space == Space::global;
     if (is_global && registers > comfortable_registers && is_shift(copy, lowering.analyzer))
       return copy_in_order(where, copy, lowering.group.size, out);
-    if (!is_global || registers <= max_registers) return copy_through_registers(where, copy, capacity, out);
+    if (!is_global || registers <= max_held_elements) return copy_through_registers(where, copy, capacity, out);
     out.push_back(require_apart(where, copy.source, copy.destination));
   }
   out.push_back(direct_copy(where, copy, copy.destination->shape));

@@ -18,10 +18,6 @@ namespace {
 constexpr int64_t max_registers = 64;
 constexpr int64_t chunk_registers = 16;
 
-bool is_whole_fragment(const View& view) {
-  return view->kind == ViewNode::Kind::whole && view->buffer->space == Space::fragment;
-}
-
 std::vector<int64_t> chunk_shape(const std::vector<View>& sources, int axis, const Lowering& lowering) {
   std::vector<int64_t> chunk = capacity_of(sources[0], lowering.analyzer);
   for (int64_t& extent : chunk) extent = std::max<int64_t>(extent, 1);
@@ -256,17 +252,8 @@ class ScanExpander : public AnalyzingRewriter {
     return !analyzer_.proves(AccessPtr(view, reads).inside(indices.values));
   }
 
-  /// A view of `shape` on a new shared tile of `capacity`.
-  View scratch_like(const Location& where, const View& view, Block& out) {
-    const Buffer tile =
-        allocate(where, view->buffer->name + "_copy", Space::shared, view->dtype, capacity_of(view, analyzer_), out);
-    std::vector<Cut> cuts;
-    for (const Expr& extent : view->shape) cuts.push_back({constant(0), extent});
-    return sliced(whole(tile), std::move(cuts));
-  }
-
   View snapshot(const Location& where, const View& view, Block& out) {
-    View copy = scratch_like(where, view, out);
+    View copy = allocate_like(where, view, Space::shared, view->dtype, analyzer_, out);
     expand_copy(where, {view, copy, constant(0, view->dtype)}, lowering_, out);
     return copy;
   }
@@ -303,7 +290,8 @@ class ScanExpander : public AnalyzingRewriter {
     for (const View& source : sources) {
       if (!may_overlap(source, destination, analyzer_)) continue;
       const int64_t room = lowering_.target.max_shared_bytes / size_of(destination->dtype);
-      if (saturating_product(capacity_of(destination, analyzer_)) <= room) return scratch_like(where, destination, out);
+      if (saturating_product(capacity_of(destination, analyzer_)) <= room)
+        return allocate_like(where, destination, Space::shared, destination->dtype, analyzer_, out);
       out.push_back(require_apart(where, source, destination));
     }
     return destination;

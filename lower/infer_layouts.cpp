@@ -30,7 +30,7 @@ class Collector : public AnalyzingRewriter {
 
   Expr rewrite_expr(const Expr& expr) override { return expr; }
   void rewrite_stmt(const Stmt& stmt, Block& out) override {
-    nodes.push_back({summarize(stmt, lowering_)});
+    nodes.push_back({summarize(stmt, lowering_), stmt.as<Parallel>() ? stmt.as<Parallel>()->layout : std::nullopt});
     if (!is_leaf(stmt)) rewrite_fields(stmt);
     out.push_back(stmt);
   }

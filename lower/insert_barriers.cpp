@@ -27,6 +27,8 @@ struct Touch {
   Kind kind;
   Buffer buffer;  ///< For the first three kinds.
   bool by_first_thread;
+  /// An asynchronous access must come after earlier ones where it starts, and before later ones where it is waited for.
+  enum class Moment : uint8_t { whole, start, finish } moment = Moment::whole;
 
   bool operator==(const Touch&) const = default;
 };
@@ -62,7 +64,8 @@ class BarrierInserter {
       const Touches touches = touches_of(stmt, is_loop || stmt.as<Threads>());
       if (conflict(pending, touches)) out.push_back(make(stmt.where(), Barrier{}));
       if (conflict(pending, touches) || stmt.as<Barrier>()) pending.clear();
-      if (follow == Follow::everything && !is_loop) merge(pending, touches);
+      for (const Touch& touch : touches)
+        if (follow == Follow::everything && !is_loop && touch.moment != Touch::Moment::start) add(pending, touch);
       out.push_back(descend(stmt, pending, follow));
     }
     return out;
@@ -109,10 +112,15 @@ class BarrierInserter {
       const bool accumulates =
           atomic && atomic->op == AtomicOp::add && !atomic->result && atomic->order == MemoryOrder::relaxed;
       const Effects effects = own_effects(inner);
+      const auto* instruction = inner.as<Instruction>();
+      const bool waits =
+          instruction && !(instruction->finishes_reading.empty() && instruction->finishes_writing.empty());
+      const Touch::Moment moment = waits ? Touch::Moment::finish : Touch::Moment::whole;
       for (const auto& [buffer, mask] : effects.buffers) {
         if (!is_memory(buffer)) continue;
-        if ((mask & reads) != 0) add(touches, {Kind::read, buffer, solo});
-        if ((mask & writes) != 0) add(touches, {Kind::write, buffer, solo});
+        if ((mask & reads) != 0) add(touches, {Kind::read, buffer, solo, moment});
+        if ((mask & writes) != 0) add(touches, {Kind::write, buffer, solo, moment});
+        if ((mask & starts_writing) != 0) add(touches, {Kind::write, buffer, solo, Touch::Moment::start});
         if ((mask & updates_atomically) != 0)
           add(touches, {accumulates ? Kind::accumulate : Kind::write, buffer, solo});
       }
@@ -138,6 +146,7 @@ class BarrierInserter {
   }
 
   bool conflict(const Touch& earlier, const Touch& later) const {
+    if (later.moment == Touch::Moment::finish) return false;
     // The compiler takes different tiles not to overlap, so even one thread needs a barrier between them.
     if (earlier.buffer && later.buffer && earlier.buffer != later.buffer)
       return share_memory(earlier.buffer, later.buffer);

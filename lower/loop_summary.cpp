@@ -53,13 +53,12 @@ class Summarizer {
   /// Threads run their own code, so even a fragment that all of them hold can only be read there.
   LoopSummary of_other() {
     const Stmt& stmt = summary_.stmt;
-    for (const auto& [buffer, mask] : (stmt.as<Threads>() ? effects_of({stmt}) : own_effects(stmt)).buffers)
-      if (buffer->space == Space::fragment) add_use(buffer, AxisMap(buffer->shape.size(), -1), mask != reads);
     const auto check = [&](const Stmt& inner) {
       for_each_access(inner, [&](const Place& place, unsigned mask) {
         const auto& pointer = std::get<Pointer>(place);
-        if (pointer.buffer->space == Space::fragment && (mask != reads || !match_axes(pointer, {}, lowering_.analyzer)))
-          add_use(pointer.buffer, std::nullopt, false);
+        if (pointer.buffer->space == Space::fragment)
+          add_use(pointer.buffer, mask == reads ? match_axes(pointer, {}, lowering_.analyzer) : std::nullopt,
+                  mask != reads);
       });
     };
     stmt.as<Threads>() ? for_each_stmt({stmt}, check) : check(stmt);

@@ -2,6 +2,7 @@
 
 #include "ir/printer.h"
 #include "ir/verifier.h"
+#include "ir/visit.h"
 #include "lower/assumptions.h"
 #include "lower/lower.h"
 #include "lower/passes.h"
@@ -28,21 +29,27 @@ struct Pass {
 
 constexpr Pass pipeline[] = {
     {"check_bounds", check_bounds, Level::tile},
-    {"fit_grid", fit_grid, Level::tile},
+    {"schedule_blocks", schedule_blocks, Level::tile},
     {"normalize_elements", normalize_elements, Level::tile},
+    {"apply_annotations", apply_annotations, Level::tile},
+    {"expand_gemms", expand_gemms, Level::tile},
+    {"pipeline_loops", pipeline_loops, Level::tile},
+    {"stage_results", stage_results, Level::tile},
     {"expand_copies", expand_copies, Level::tile},
     {"expand_scans", expand_scans, Level::tile},
     {"simplify", simplify_body, Level::tile},
     {"elect_threads", elect_threads, Level::tile},
-    {"apply_annotations", apply_annotations, Level::tile},
     {"split_misaligned", split_misaligned, Level::tile},
     {"infer_layouts", infer_layouts, Level::scheduled},
+    {"await_gemms", await_gemms, Level::scheduled},
     {"distribute", distribute, Level::per_thread},
     {"simplify", simplify_body, Level::per_thread},
     {"remove_dead_code", remove_dead_code, Level::per_thread},
     {"swizzle_shared", swizzle_shared, Level::per_thread},
     {"plan_shared", plan_shared, Level::per_thread},
+    {"fence_proxies", fence_proxies, Level::per_thread},
     {"insert_barriers", insert_barriers, Level::per_thread},
+    {"assign_roles", assign_roles, Level::per_thread},
     {"legalize", legalize, Level::per_thread},
 };
 
@@ -53,11 +60,10 @@ double seconds_for(Work work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-}  // namespace
-
-DeviceKernel lower_kernel(const KernelSource& source, Variant variant, const Target& target, const Options& options) {
+DeviceKernel lower_within(const Budget& budget, const KernelSource& source, Variant variant, const Target& target,
+                          const Options& options) {
   const int threads = source.kernel.as<Kernel>()->options.threads;
-  Lowering lowering{{source.kernel}, target, {threads}, analyze_host(source, variant)};
+  Lowering lowering{{source.kernel}, target, {threads}, analyze_host(source, variant), budget};
   for (size_t i = 0; i < source.assumptions.size(); ++i)
     if ((variant >> i & 1) != 0 && source.assumptions[i].aligned)
       lowering.aligned_tensors.insert(source.assumptions[i].aligned);
@@ -75,6 +81,34 @@ DeviceKernel lower_kernel(const KernelSource& source, Variant variant, const Tar
   if (options.dump) options.dump("split_device", to_string(device), seconds);
   if (options.verify) verify(device);
   return device;
+}
+
+/// From the most generous. Two stages are worth more than staged results, and those more than a third stage.
+std::vector<Budget> budgets_for(const Stmt& kernel) {
+  constexpr int most_useful_stages = 16;
+  int stages = 1;
+  bool multiplies = false;
+  for_each_stmt({kernel}, [&](const Stmt& stmt) {
+    if (const auto* loop = stmt.as<For>()) stages = std::clamp(loop->stages, stages, most_useful_stages);
+    multiplies |= stmt.as<Gemm>() != nullptr;
+  });
+  std::vector<Budget> budgets;
+  for (int count = stages; multiplies && count >= std::min(stages, 2); --count) budgets.push_back({count, true});
+  for (int count = stages; count >= 1; --count) budgets.push_back({count, false});
+  return budgets;
+}
+
+}  // namespace
+
+DeviceKernel lower_kernel(const KernelSource& source, Variant variant, const Target& target, const Options& options) {
+  const std::vector<Budget> budgets = budgets_for(source.kernel);
+  for (size_t attempt = 0;; ++attempt) {
+    try {
+      return lower_within(budgets[attempt], source, variant, target, options);
+    } catch (const SharedOverflow&) {
+      if (attempt + 1 == budgets.size()) throw;
+    }
+  }
 }
 
 }  // namespace tilepp::lower

@@ -15,6 +15,8 @@ int Lowering::alignment_of(const Buffer& buffer) const {
   return found != swizzles.end() && found->second.bits > 0 ? std::min(16, 1 << found->second.base) : 16;
 }
 
+int registers_at_launch(int threads) { return std::min(65536 / threads / 8 * 8, 248); }
+
 int64_t element_count(const Buffer& buffer) { return *as_integer(product(buffer->shape)); }
 
 Stmt guarded(const Location& where, const Expr& condition, Block body) {

@@ -36,7 +36,7 @@ class Narrower : public AnalyzingRewriter {
     return rewrite_guarded_operands(expr);
   }
 
-  /// An offset is in bounds whenever it is evaluated, however large its parts may seem.
+  /// An offset is in bounds whenever it is used, however large its parts may seem.
   Place rewrite_place(const Place& place) override {
     auto pointer = std::get<Pointer>(place);
     pointer.offset = has_small_offsets(pointer) || fits(pointer.offset) ? low_word(pointer.offset, true)

@@ -10,10 +10,18 @@ namespace tilepp::lower {
 
 /// Refuses accesses that provably leave a shared tile, a fragment or a local array.
 void check_bounds(Lowering& lowering);
-/// Makes a grid that may exceed CUDA's limits into a smaller one whose blocks loop.
-void fit_grid(Lowering& lowering);
+/// Orders the grid's blocks, and gives a block several of them if the kernel is persistent or the grid too large.
+void schedule_blocks(Lowering& lowering);
 /// Turns each Element into a Pointer, under a guard if it is global.
 void normalize_elements(Lowering& lowering);
+/// Records the user's layouts, or says why it cannot.
+void apply_annotations(Lowering& lowering);
+/// Turns each gemm into a TileGemm, or into loops of multiply-adds.
+void expand_gemms(Lowering& lowering);
+/// Gives the tiles that a pipelined loop fetches several stages, and fills them ahead of their use.
+void pipeline_loops(Lowering& lowering);
+/// Sends accumulators to global memory by way of a shared tile, so that they leave in whole rows.
+void stage_results(Lowering& lowering);
 /// Turns copies, fills and atomics on regions into Parallel loops.
 void expand_copies(Lowering& lowering);
 /// Turns scans and reductions into loops around FragmentScan and FragmentReduce.
@@ -23,12 +31,12 @@ void elect_threads(Lowering& lowering);
 
 // To the scheduled level: every loop and fragment has a layout.
 
-/// Records the user's layouts, or says why it cannot.
-void apply_annotations(Lowering& lowering);
 /// Turns loads and stores that may not be aligned to their size into narrower ones.
 void split_misaligned(Lowering& lowering);
 /// Lays out loops and fragments. Where the two cannot agree, the fragment goes through shared memory.
 void infer_layouts(Lowering& lowering);
+/// Waits for each wgmma as late as possible, and releases its stages only then.
+void await_gemms(Lowering& lowering);
 
 // To the per-thread level: scalar code in Threads statements, with block-wide control flow around them.
 
@@ -38,8 +46,12 @@ void distribute(Lowering& lowering);
 void swizzle_shared(Lowering& lowering);
 /// Places shared tiles, reusing the memory of dead ones.
 void plan_shared(Lowering& lowering);
+/// Makes ordinary writes to a tile visible to the wgmma or TMA that reads it.
+void fence_proxies(Lowering& lowering);
 /// Puts a barrier between statements wherever different threads may touch the same memory.
 void insert_barriers(Lowering& lowering);
+/// Adds the producer's threads to the block, and sends them and the others each their own way.
+void assign_roles(Lowering& lowering);
 /// Rewrites the operations and atomics that the hardware lacks in terms of those it has.
 void legalize(Lowering& lowering);
 /// Removes values, arrays and scopes that nothing uses.

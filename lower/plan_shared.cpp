@@ -55,10 +55,13 @@ class Lifetimes {
     }
   }
 
-  /// Inline PTX may keep an address for as long as it likes.
+  /// The user's PTX may keep an address for as long as it likes, and another block may signal an mbarrier late.
   void pin_addressed_tiles(const Stmt& stmt) {
     for_each_node({stmt}, [&](const Expr& node) {
-      const auto found = node.as<AddressOf>() ? index_.find(buffer_of(node.as<AddressOf>()->place)) : index_.end();
+      const auto* address = node.as<AddressOf>();
+      const bool escapes = address && (address->access == (reads | writes) ||
+                                       lowering_.pinned_tiles.contains(buffer_of(address->place)));
+      const auto found = escapes ? index_.find(buffer_of(address->place)) : index_.end();
       if (found != index_.end()) tiles[found->second].last = INT32_MAX;
     });
   }
@@ -69,7 +72,11 @@ class Lifetimes {
     if (const auto swizzle = lowering_.swizzles.find(buffer); swizzle != lowering_.swizzles.end())
       bytes = round_up(bytes, int64_t{1} << (swizzle->second.base + swizzle->second.bits));
     index_[buffer] = tiles.size();
-    tiles.push_back({buffer, bytes, bytes >= bank_row_bytes ? bank_row_bytes : 16, now_});
+    // The hardware swizzles panels by their addresses, not their offsets.
+    const int64_t alignment = lowering_.paneled_tiles.contains(buffer) ? 8 * bank_row_bytes
+                              : bytes >= bank_row_bytes                ? bank_row_bytes
+                                                                       : 16;
+    tiles.push_back({buffer, bytes, alignment, now_});
   }
 
   const Lowering& lowering_;
@@ -101,10 +108,12 @@ int64_t place(std::vector<Tile>& tiles, int64_t never_reuse_up_to) {
   for (const Tile& tile : tiles)
     if (tile.first <= culprit.last && culprit.first <= tile.last)
       list += fmt::format("{}'{}' takes {}", list.empty() ? "" : ", ", tile.buffer->name, tile.bytes);
-  fail(culprit.buffer->where,
-       "the kernel needs {} bytes of shared memory, but a block on {} has {} ({}); use smaller tiles or a narrower "
-       "dtype",
-       needed, target.name, target.max_shared_bytes, list);
+  throw SharedOverflow(
+      culprit.buffer->where,
+      fmt::format(
+          "the kernel needs {} bytes of shared memory, but a block on {} has {} ({}); use smaller tiles or a narrower "
+          "dtype",
+          needed, target.name, target.max_shared_bytes, list));
 }
 
 }  // namespace

@@ -206,4 +206,16 @@ std::vector<int64_t> capacity_of(const View& view, const Analyzer& analyzer) {
   return limits;
 }
 
+View allocate_like(const Location& where, const View& view, Space space, DType dtype, const Analyzer& analyzer,
+                   Block& out) {
+  std::vector<int64_t> capacity = capacity_of(view, analyzer);
+  for (int64_t& extent : capacity) extent = std::max<int64_t>(extent, 1);
+  View temporary = whole(allocate(where, view->buffer->name + "_copy", space, dtype, capacity, out));
+  if (static_shape(view->shape) == capacity) return temporary;
+  std::vector<Cut> cuts;
+  for (size_t axis = 0; axis < capacity.size(); ++axis)
+    cuts.push_back({constant(0), min(view->shape[axis], capacity[axis])});
+  return sliced(std::move(temporary), std::move(cuts));
+}
+
 }  // namespace tilepp::lower

@@ -62,4 +62,12 @@ ir::Stmt require_apart(const Location& where, const ir::View& a, const ir::View&
 /// For each axis, a constant that its extent does not exceed in a valid program; INT64_MAX if there is none.
 std::vector<int64_t> capacity_of(const ir::View& view, const Analyzer& analyzer);
 
+/// Appends the allocation of a temporary with `view`'s capacity, and returns the part of it that has `view`'s shape.
+ir::View allocate_like(const Location& where, const ir::View& view, ir::Space space, DType dtype,
+                       const Analyzer& analyzer, ir::Block& out);
+
+inline bool is_whole_fragment(const ir::View& view) {
+  return !view->base && view->buffer->space == ir::Space::fragment;
+}
+
 }  // namespace tilepp::lower

@@ -1,5 +1,7 @@
 #include "lower/simplify.h"
 
+#include <numeric>
+
 #include "lower/analyzing_rewriter.h"
 
 namespace tilepp::lower {
@@ -110,7 +112,27 @@ class Simplifier : public AnalyzingRewriter {
     const Interval rest_range = analyzer_.range(rest.expr());
     if (rest_range.low < 0) return wants_remainder ? a % b : a / b;
     if (rest_range.high < by) return wants_remainder ? rest.expr() : whole.expr();
-    return wants_remainder ? rest.expr() % b : whole.expr() + rest.expr() / b;
+    const auto [quotient, remainder] = divide_digits(rest, by);
+    return wants_remainder ? remainder : whole.expr() + quotient;
+  }
+
+  /// Where `sum` is `unit * high + low`, with `low` below a `unit` that divides `by`, only `high` needs dividing.
+  std::pair<Expr, Expr> divide_digits(const Linear& sum, int64_t by) const {
+    std::pair<Expr, Expr> result = {sum.expr() / by, sum.expr() % by};
+    int64_t best = 1;
+    for (const Linear::Term& pivot : sum.terms) {
+      const int64_t unit = std::gcd(pivot.factor, by);
+      Linear high = sum.filtered([&](const Linear::Term& term) { return term.factor % unit == 0; });
+      Linear low = sum.filtered([&](const Linear::Term& term) { return term.factor % unit != 0; });
+      for (Linear::Term& term : high.terms) term.factor /= unit;
+      high.constant = sum.constant / unit;
+      low.constant = sum.constant % unit;
+      if (unit <= best || !analyzer_.range(low.expr()).within({0, unit - 1}) || analyzer_.range(high.expr()).low < 0)
+        continue;
+      best = unit;
+      result = {high.expr() / (by / unit), high.expr() % (by / unit) * unit + low.expr()};
+    }
+    return result;
   }
 
   bool should_inline(const Let& let) const {

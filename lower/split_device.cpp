@@ -31,11 +31,18 @@ Block bind_indices(const Lowering& lowering, const DeviceKernel& device,
                                                     {group.warp, Expr(device.thread) / warp_size}};
   for (size_t axis = 0; axis < lowering.kernel().indices.size(); ++axis)
     indices.emplace_back(lowering.kernel().indices[axis], device.block[axis]);
+  if (lowering.resident_blocks) indices.emplace_back(lowering.resident_blocks, device.resident_blocks);
   const std::vector<Variable> used = free_variables(lowering.kernel().body);
   Block lets;
-  for (const auto& [index, value] : indices)
-    if (std::ranges::count(used, index) > 0)
-      lets.push_back(make(lowering.where(), Let{narrowed[index] = make_variable(index->name, i32), value}));
+  for (const auto& [index, value] : indices) {
+    if (std::ranges::count(used, index) == 0) continue;
+    const Variable name = narrowed[index] = make_variable(index->name, i32);
+    // Only a shuffle shows ptxas that the warp's number is uniform, as wgmma's descriptors must be.
+    const bool must_be_uniform = index == group.warp && lowering.uses_warpgroups;
+    lets.push_back(must_be_uniform
+                       ? make(lowering.where(), Shuffle{Shuffle::Mode::index, value, constant(0, i32), name})
+                       : make(lowering.where(), Let{name, value}));
+  }
   return lets;
 }
 
@@ -47,13 +54,17 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
       .name = name,
       .where = lowering.where(),
       .grid = kernel.grid,
-      .threads = lowering.group.size,
+      .cluster = lowering.cluster,
+      .threads = lowering.group.size + lowering.added_threads,
       .synchronized_threads = lowering.group.size,
+      .trades_registers = lowering.trades_registers,
       .fast_math = kernel.options.fast_math,
       .tiles = lowering.tiles,
       .thread = make_variable("threadIdx.x", i32),
       .block = {make_variable("blockIdx.x", i32), make_variable("blockIdx.y", i32), make_variable("blockIdx.z", i32)},
       .remarks = lowering.remarks};
+  if (lowering.resident_blocks) device.resident_blocks = make_variable("gridDim.x", i32);
+  device.parameters = lowering.tensor_maps;
   device.grid.resize(3, constant(1));
   for (const SharedTile& tile : device.tiles)
     device.shared_bytes = std::max(device.shared_bytes, tile.offset + tile.bytes);
@@ -66,7 +77,8 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
   std::unordered_map<Variable, Variable> narrowed;
   device.body = bind_indices(lowering, device, narrowed);
   for (const Variable& value : free_variables(kernel.body)) {
-    if (narrowed.contains(value)) continue;
+    if (narrowed.contains(value) || std::ranges::count(lowering.tensor_maps, value, &KernelParameter::scalar) > 0)
+      continue;
     const bool fits = value->dtype == i64 && lowering.analyzer.fits(value, i32);
     const Variable scalar = fits ? narrowed[value] = make_variable(value->name, i32) : value;
     device.parameters.push_back({.scalar = scalar, .value = cast(value, scalar->dtype)});

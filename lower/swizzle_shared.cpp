@@ -4,9 +4,11 @@
 #include <bit>
 
 #include "ir/effects.h"
-#include "ir/rewrite.h"
 #include "ir/visit.h"
+#include "lower/analyzing_rewriter.h"
+#include "lower/matrix/panels.h"
 #include "lower/passes.h"
+#include "lower/simplify.h"
 
 namespace tilepp::lower {
 
@@ -29,7 +31,7 @@ struct WarpAccess {
 struct TileUse {
   std::vector<WarpAccess> accesses;
   int widest = 1;
-  bool is_addressed = false;  ///< Inline PTX expects row-major order.
+  bool is_addressed = false;  ///< An instruction takes its address, and expects the order that it has.
 };
 
 /// The offset in one lane of the first warp, with every other variable and every load taken as 0.
@@ -96,44 +98,65 @@ Swizzle best_swizzle(const Buffer& tile, const TileUse& use) {
   return best;
 }
 
+int bytes_of(const Stmt& stmt, const Pointer& pointer) {
+  int bytes = stmt.as<Move>() ? stmt.as<Move>()->bytes : size_of(pointer.dtype);
+  for_each_operand(stmt, [&](const Expr& operand) {
+    for_each_node(operand, [&](const Expr& node) {
+      if (const auto* address = node.as<AddressOf>(); address && buffer_of(address->place) == pointer.buffer)
+        bytes = address->bytes;
+    });
+  });
+  return bytes;
+}
+
 std::unordered_map<Buffer, TileUse> survey(const Lowering& lowering) {
   std::unordered_map<Buffer, TileUse> uses;
   Substitution lets;
   for_each_stmt(lowering.program, [&](const Stmt& stmt) {
     if (const auto* let = stmt.as<Let>()) lets[let->variable] = let->value;
-    for_each_access(stmt, [&](const Place& place, unsigned mask) {
+    for_each_access(stmt, [&](const Place& place, unsigned) {
       const auto& pointer = std::get<Pointer>(place);
       if (pointer.buffer->space != Space::shared) return;
-      WarpAccess access{{}, stmt.as<Move>() ? stmt.as<Move>()->bytes : size_of(pointer.dtype)};
+      WarpAccess access{{}, bytes_of(stmt, pointer)};
       for (int lane = 0; lane < warp_size; ++lane)
         access.addresses[lane] =
             (sample(pointer.offset, lowering.group, lane, lets).integer() & INT32_MAX) * pointer.unit;
       TileUse& use = uses[pointer.buffer];
       use.widest = std::max(use.widest, access.bytes);
-      use.is_addressed |= mask == (reads | writes);
+      use.is_addressed |= access.bytes == 0;
       if (std::ranges::find(use.accesses, access) == use.accesses.end()) use.accesses.push_back(access);
     });
   });
   return uses;
 }
 
-class Swizzler : public Rewriter {
+class Swizzler : public AnalyzingRewriter {
  public:
-  explicit Swizzler(const std::unordered_map<Buffer, Swizzle>& swizzles) : swizzles_(swizzles) {}
+  explicit Swizzler(Lowering& lowering) : AnalyzingRewriter(lowering.analyzer), lowering_(lowering) {}
 
   Place rewrite_place(const Place& place) override {
     auto pointer = std::get<Pointer>(Rewriter::rewrite_place(place));
-    const auto found = swizzles_.find(pointer.buffer);
-    if (found == swizzles_.end()) return pointer;
+    const auto found = lowering_.swizzles.find(pointer.buffer);
+    if (found == lowering_.swizzles.end()) return pointer;
+    if (lowering_.paneled_tiles.contains(pointer.buffer))
+      pointer.offset = simplify(Panels::of(pointer.buffer, lowering_)->place(pointer.offset, pointer.unit), analyzer_);
+
+    // Multiples of the pattern's period stay outside it, where they become constants of the instruction.
     const auto [bits, base, shift] = found->second;
+    const int64_t period = (int64_t{1} << (base + shift + bits)) / pointer.unit;
+    const Linear sum = analyzer_.linear(pointer.offset, Analyzer::Names::kept);
+    Linear inside = sum.filtered([&](const Linear::Term& term) { return term.factor % period != 0; });
+    Linear outside = sum.filtered([&](const Linear::Term& term) { return term.factor % period == 0; });
+    inside.constant = sum.constant % period;
+    outside.constant = sum.constant - inside.constant;
     const Expr mask = constant((((int64_t{1} << bits) - 1) << base) / pointer.unit);
-    const Expr flips = call(Op::bit_and, {call(Op::shr, {pointer.offset, constant(shift)}), mask});
-    pointer.offset = call(Op::bit_xor, {pointer.offset, flips});
+    const Expr flips = call(Op::bit_and, {call(Op::shr, {inside.expr(), constant(shift)}), mask});
+    pointer.offset = outside.expr() + call(Op::bit_xor, {inside.expr(), flips});
     return pointer;
   }
 
  private:
-  const std::unordered_map<Buffer, Swizzle>& swizzles_;
+  Lowering& lowering_;
 };
 
 }  // namespace
@@ -146,7 +169,7 @@ void swizzle_shared(Lowering& lowering) {
     if ((1 << entry->second.base) < use.widest) entry->second = {};
   }
   std::erase_if(lowering.swizzles, [](const auto& entry) { return entry.second.bits == 0; });
-  if (!lowering.swizzles.empty()) lowering.program = Swizzler(lowering.swizzles).rewrite_block(lowering.program);
+  if (!lowering.swizzles.empty()) lowering.program = Swizzler(lowering).rewrite_block(lowering.program);
 }
 
 }  // namespace tilepp::lower

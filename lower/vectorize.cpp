@@ -82,27 +82,9 @@ class Vectorizer : public Rewriter {
 
   /// `condition` without the index, if it is the same in all iterations; else null.
   Expr common_value(const Expr& condition) const {
-    return is_invariant(condition, bound_) && is_uniform(condition) ? substitute(condition, {{index_, constant(0)}})
-                                                                    : Expr();
-  }
-
-  bool is_uniform(const Expr& condition) const {
-    if (!mentions(condition, index_)) return true;
-    const auto* node = condition.as<Call>();
-    if (node && info(node->op).signature == Signature::logical)
-      return std::ranges::all_of(node->operands, [&](const Expr& operand) { return is_uniform(operand); });
-    const auto excess = lowering_.analyzer.excess(condition);
-    if (!excess) return false;
-    // excess = rest + constant + step * index. It changes sign only where the last two cross a multiple of rest's
-    // divisor.
-    const Linear rest = excess->filtered([&](const Linear::Term& term) { return !mentions(term.atom, index_); });
-    const int64_t step = excess->factor_of(index_);
-    const int64_t period = lowering_.analyzer.divisor(rest);
-    if (rest.terms.size() + (step != 0 ? 1 : 0) != excess->terms.size() || period == 0) return false;
-    const Interval offsets =
-        apply(Op::add, {excess->constant, excess->constant}, apply(Op::mul, {0, width_ - 1}, {step, step}));
-    const Interval periods = apply(Op::ceildiv, offsets, {period, period});
-    return periods.low == periods.high;
+    return is_invariant(condition, bound_) && is_uniform(condition, index_, width_, lowering_.analyzer)
+               ? substitute(condition, {{index_, constant(0)}})
+               : Expr();
   }
 
   /// The size of the moves that can stand for this access; 0 if they would be no wider than it.
