@@ -48,7 +48,8 @@ class ResultStager : public AnalyzingRewriter {
                                      *static_shape(destination->shape), allocations));
     // Nobody waits for the store to land, so nothing else in the kernel may depend on it.
     const bool is_independent = users_loops_ == 0 && uses_.at(destination->buffer) == 1 && !publishes_;
-    const auto transfer = is_independent ? TensorTransfer::plan(destination, tile->buffer, lowering_) : std::nullopt;
+    auto transfer = is_independent ? TensorTransfer::plan(destination, tile->buffer, lowering_) : std::nullopt;
+    if (transfer && !transfer->can_store(analyzer_)) transfer.reset();
     if (transfer && lowering_.block_loop) out.push_back(wait_for_reads(where, tile->buffer));
     out.push_back(make(where, Copy{copy.source, tile, copy.fill}));
     if (!transfer) return out.push_back(make(where, Copy{tile, destination, copy.fill}));

@@ -70,6 +70,11 @@ std::optional<TensorTransfer> TensorTransfer::plan(const View& global, const Buf
   return is_plain_box ? std::optional(transfer) : std::nullopt;
 }
 
+bool TensorTransfer::can_store(const Analyzer& analyzer) const {
+  return analyzer.divisor(tensor_->shape.back()) * size_of(tensor_->dtype) % 16 == 0 &&
+         std::ranges::all_of(origin_, [&](const Expr& start) { return analyzer.proves(0 <= start); });
+}
+
 bool TensorTransfer::can_split() const { return panel_bytes_ > 0 && rows_ % (2 * panel_row_group) == 0; }
 
 std::vector<TensorTransfer::Box> TensorTransfer::boxes(const Buffer& tile, const Expr& half, Lowering& lowering) const {

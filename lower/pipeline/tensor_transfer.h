@@ -10,6 +10,8 @@ class TensorTransfer {
   /// Nothing unless the kernel uses wgmma, may use TMA, and TMA would give exactly this copy.
   static std::optional<TensorTransfer> plan(const ir::View& global, const ir::Buffer& tile, Lowering& lowering);
 
+  /// A store may not start before the tensor, and is clipped at whole pieces of 16 bytes.
+  bool can_store(const Analyzer& analyzer) const;
   /// Whether each block of a pair can fetch half of it.
   bool can_split() const;
 
