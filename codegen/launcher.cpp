@@ -5,6 +5,7 @@
 #include "codegen/hand_written_sources.h"
 #include "codegen/host_expression.h"
 #include "ir/fail.h"
+#include "ir/limits.h"
 #include "ir/printer.h"
 
 namespace tilepp::codegen {
@@ -111,7 +112,8 @@ class LauncherPrinter {
   void check_arguments() {
     expressions_.move_to(function_.where);
     for (const Variable& dim : function_.dims)
-      line(fmt::format("tilepp_launch::check_dim({}, {}, {});", names_.of(dim.get()), c_string(dim->name), where()));
+      line(fmt::format("tilepp_launch::check_dim({}, {}, {}, {});", names_.of(dim.get()), max_dim, c_string(dim->name),
+                       where()));
     std::vector<std::string> tensors;
     for (const Parameter& parameter : function_.parameters) {
       if (!parameter.tensor) continue;

@@ -68,8 +68,8 @@ void check(cudaError_t code, const char* where, const Parts&... parts) {
   fail(code, where, "cannot ", parts..., ": ", cudaGetErrorString(code));
 }
 
-inline void check_dim(long long size, const char* name, const char* where) {
-  if (size < 0) refuse(where, "the dim '", name, "' cannot be negative, but is ", size);
+inline void check_dim(long long size, long long limit, const char* name, const char* where) {
+  if (size < 0 || size > limit) refuse(where, "the dim '", name, "' is ", size, ", but must be from 0 to ", limit);
 }
 
 inline void check_tensors(tilepp_checks::Tensor* tensors, size_t count, const char* where) {

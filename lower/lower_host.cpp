@@ -1,5 +1,6 @@
 #include <cctype>
 
+#include "ir/limits.h"
 #include "ir/printer.h"
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
@@ -14,9 +15,6 @@ namespace tilepp::lower {
 using namespace ir;
 
 namespace {
-
-/// No device has the memory for a longer axis.
-constexpr int64_t max_dim = int64_t{1} << 48;
 
 std::string identifier_from(const std::string& name) {
   std::string identifier;

@@ -4,6 +4,7 @@
 
 #include "codegen/tensor_checks.h"
 #include "ir/fail.h"
+#include "ir/limits.h"
 #include "ir/visit.h"
 #include "runtime/shapes.h"
 
@@ -115,9 +116,9 @@ void Binder::bind(std::span<const Argument> arguments, const Backend& device, co
   }
   for (const Derived& derived : derived_) frame[derived.slot] = derived.value.bits(frame);
   for (size_t i = 0; i < dims_.size(); ++i)
-    if (const int64_t size = dims_[i].integer(frame); size < 0)
-      fail(either(call, function_.where), "these arguments make the dim '{}' {}, but a dim cannot be negative",
-           function_.dims[i]->name, size);
+    if (const int64_t size = dims_[i].integer(frame); size < 0 || size > ir::max_dim)
+      fail(either(call, function_.where), "these arguments make the dim '{}' {}, but a dim must be from 0 to {}",
+           function_.dims[i]->name, size, ir::max_dim);
   for (size_t i = 0; i < parameters.size(); ++i)
     if (parameters[i].tensor) check_layout(i, *arguments[i].tensor, either(call, parameters[i].where), frame);
   check_memory(arguments, either(call, function_.where));

@@ -67,7 +67,7 @@ TEST(Launcher, RefusesWrongArgumentsByName) {
   EXPECT_THAT(refusal(row_cumsum(x.data(), x.data() + 64, 1, nullptr)), HasSubstr("'y' is written, but overlaps"));
   EXPECT_THAT(refusal(row_cumsum(nullptr, x.data(), 1, nullptr)), HasSubstr("'x' is a null pointer"));
   EXPECT_THAT(refusal(row_cumsum(x.data(), x.data() + 128, -1, nullptr)),
-              AllOf(HasSubstr("kernel.h:"), HasSubstr("error: the dim 'rows' cannot be negative, but is -1")));
+              AllOf(HasSubstr("kernel.h:"), HasSubstr("error: the dim 'rows' is -1, but must be from 0 to")));
 }
 
 TEST(Launcher, RunsHostLoopsOnTheCallersStream) {

@@ -124,6 +124,7 @@ TEST(Arguments, ADimMayComeFromARequirement) {
     const Module module = device.compile(halve());
     const Tensor x = device.empty({7}, f32);
     EXPECT_NO_THROW(module(x, device.empty({5, 2}, i32)));
+    expect_error([&] { module(x, device.empty({0, INT64_MAX}, i32)); }, {"the dim 'k'", "from 0 to"}, __LINE__);
     expect_error([&] { module(x, device.empty({4, 2}, i32)); }, {"'y' has shape (4, 2)", "= (5, 2)"}, __LINE__);
   }
 }
