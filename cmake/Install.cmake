@@ -33,6 +33,7 @@ install(FILES
   ${Tilepp_BINARY_DIR}/package/TileppConfig.cmake
   ${Tilepp_BINARY_DIR}/package/TileppConfigVersion.cmake
   cmake/TileppKernels.cmake
+  cmake/TileppToolkit.cmake
   DESTINATION ${package_folder})
 
 if(PROJECT_IS_TOP_LEVEL)

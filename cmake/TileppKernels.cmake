@@ -15,7 +15,7 @@ function(tilepp_add_kernels target)
   elseif(NOT TARGET tilepp::command)
     message(FATAL_ERROR "tilepp_add_kernels needs the `tilepp` command; build Tilepp with TILEPP_BUILD_COMMAND=ON")
   endif()
-  find_package(CUDAToolkit 12.8 REQUIRED)
+  tilepp_find_toolkit()
 
   if(NOT TARGET ${target})
     add_library(${target} STATIC)

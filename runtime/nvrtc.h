@@ -40,6 +40,6 @@ struct Diagnostic {
 Diagnostic first_error(const Binary& binary);
 
 /// What NVRTC calls the source in its log. It is absolute for the reason that `codegen::line_path` gives.
-inline constexpr const char* cuda_unit_name = "/proc/self/cwd/tilepp_source.cu";
+inline constexpr const char* cuda_unit_name = "/tilepp_source.cu";
 
 }  // namespace tilepp::runtime
