@@ -4,8 +4,9 @@ find_package(nlohmann_json REQUIRED)
 set(TILEPP_BENCH_ARCH sm_90 CACHE STRING "The earliest GPU that runs the CUB peers")
 
 tilepp_compile_cuda(cub_peers cub_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
+tilepp_compile_cuda(cub_peers cub_device_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
 tilepp_add_library(bench
-  SOURCES tile_benchmarks.cpp timing.cpp workload.cpp ${cub_peers}
+  SOURCES device_benchmarks.cpp tile_benchmarks.cpp timing.cpp workload.cpp ${cub_peers}
   USES tilepp::tilepp CUDA::toolkit)
 
 add_library(kernel_bench_main OBJECT kernel_bench.cpp)
@@ -19,7 +20,8 @@ target_link_libraries(kernel_bench PRIVATE kernel_bench_main tilepp_bench CUDA::
 # With the stand-in CUDA runtime, the CUB peers run on the simulator too.
 add_executable(kernel_bench_simulated)
 target_link_libraries(kernel_bench_simulated PRIVATE kernel_bench_main tilepp_bench tilepp_cudart)
-add_test(NAME bench.peers COMMAND kernel_bench_simulated row_cumsum softmax rms_norm)
+add_test(NAME bench.peers COMMAND kernel_bench_simulated row_cumsum softmax rms_norm
+  cumsum_one_row cumsum_odd_rows sort_one_row_i32)
 set_tests_properties(bench.peers PROPERTIES ENVIRONMENT TILEPP_DEVICE=sim)
 
 add_executable(cpu_bench cpu_bench.cpp)

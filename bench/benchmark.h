@@ -22,6 +22,7 @@ struct Benchmark {
   /// Picks the function of that name in kit/torch_peers.py, which gets the inputs and `axis`.
   std::string operation;
   int axis = -1;
+  std::map<std::string, index_t> keywords;  ///< Further arguments of that function.
   /// The first is the one reported; --sweep also times the rest.
   std::vector<Tuning> tunings;
   /// Of the input tensors, by name. The outputs' follow from the program.
@@ -38,6 +39,7 @@ struct Benchmark {
 
 /// On a GPU the tensors are many times its L2 cache; `small` ones suit the simulator.
 std::vector<Benchmark> tile_benchmarks(bool small);
+std::vector<Benchmark> device_benchmarks(bool small);
 
 /// A benchmark's tensors on a device, with random inputs.
 class Workload {

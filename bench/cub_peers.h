@@ -17,4 +17,9 @@ int cub_row_cumsum(void* const* tensors, const int64_t* shape);
 int cub_softmax(void* const* tensors, const int64_t* shape);
 int cub_rms_norm(void* const* tensors, const int64_t* shape);
 
+/// Along the rows of a matrix: DeviceScan's InclusiveSum for one row, else its InclusiveSumByKey.
+int cub_device_cumsum(void* const* tensors, const int64_t* shape);
+/// One row with i32 indices, by DeviceRadixSort. The indices that it starts from are made before the timing.
+int cub_device_sort(void* const* tensors, const int64_t* shape);
+
 }  // namespace tilepp::bench

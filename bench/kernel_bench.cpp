@@ -37,7 +37,7 @@ Json describe(const Benchmark& benchmark) {
     if (parameter.role == ParameterInfo::Role::input)
       inputs.push_back({{"shape", benchmark.shapes.at(parameter.name)}, {"dtype", name_of(parameter.dtype)}});
   return {
-      {"benchmark", benchmark.name}, {"operation", benchmark.operation}, {"axis", benchmark.axis}, {"inputs", inputs}};
+      {"benchmark", benchmark.name}, {"operation", benchmark.operation}, {"axis", benchmark.axis}, {"keywords", benchmark.keywords}, {"inputs", inputs}};
 }
 
 class Contest {
@@ -150,7 +150,9 @@ void report_launch_cost(const Device& device) {
 bool run(const Settings& settings) {
   const Device device = Device::open();
   if (device.kind() == DeviceKind::reference) throw std::runtime_error("benchmarks need a GPU or the simulator");
-  const std::vector<Benchmark> benchmarks = tile_benchmarks(device.kind() != DeviceKind::gpu);
+  const bool small = device.kind() != DeviceKind::gpu;
+  std::vector<Benchmark> benchmarks = tile_benchmarks(small);
+  std::ranges::move(device_benchmarks(small), std::back_inserter(benchmarks));
   if (settings.list) {
     for (const Benchmark& benchmark : benchmarks) fmt::print("{}\n", benchmark.name);
     fmt::print("{}\n", launch_benchmark);

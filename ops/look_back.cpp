@@ -27,7 +27,10 @@ LookBack::LookBack(Builder& builder, const Monoid& monoid, const Expr& lines, co
   fill(T, state_, 0);
 }
 
-Expr LookBack::take_ticket() const { return T.let(T.cast(T.cast(T.atomic_add(state_(0), 1), u32), i64), "ticket"); }
+Expr LookBack::take_ticket(const Expr& blocks) const {
+  // The clamp changes nothing, but lets the compiler index with 32 bits.
+  return T.let(T.max(T.min(T.cast(T.atomic_add(state_(0), 1), i64), blocks - 1), 0), "ticket");
+}
 
 Element LookBack::word(const Expr& line, const Expr& node, int part) const {
   return state_(first_node_word + (line * nodes_per_line_ + node) * parts_ + part);

@@ -25,7 +25,7 @@ class LookBack {
   // In the kernel. A block works on tile `tile` of as many lines as `totals` has elements, from `first_line` on.
 
   /// Numbers the blocks in the order in which they start. A block that waits only for lower tickets cannot deadlock.
-  Expr take_ticket() const;
+  Expr take_ticket(const Expr& blocks) const;
   /// Returns the totals in shared memory.
   Region publish(const Region& totals, const Expr& first_line, const Expr& tile) const;
   /// Takes what `publish` returned, and returns for each line the total of the tiles before this one.

@@ -110,7 +110,7 @@ void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
   const Expr& tiles = tiling.count(job.axis);
   const LookBack look_back(T, monoid, tiling.count() / tiles * tile.lines, tiles);
   for ([[maybe_unused]] auto block : T.Kernel(tiling.count(), {.threads = tile.threads})) {
-    std::vector<Expr> place = tiling.place_of(look_back.take_ticket());
+    std::vector<Expr> place = tiling.place_of(look_back.take_ticket(tiling.count()));
     const Expr step = place[job.axis];
     if (job.reverse) place[job.axis] = tiles - 1 - step;
     Expr strip = index_t{0};

@@ -67,6 +67,8 @@ Tiling::Tiling(Builder& builder, const Region& region, std::vector<int> sizes) :
 
 std::vector<Expr> Tiling::place_of(const Expr& number) const {
   std::vector<Expr> place = unflatten(number, counts_);
+  // Changes nothing, but bounds the index for the compiler.
+  place[0] = T.min(place[0], T.max(counts_[0] - 1, 0));
   for (Expr& index : place) index = T.let(index, "tile");
   return place;
 }

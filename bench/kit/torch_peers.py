@@ -1,10 +1,12 @@
 """Times PyTorch on the benchmarks that `kernel_bench --describe` lists, and prints a line of JSON for each."""
 
 import argparse
+import functools
 import json
 import re
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,11 @@ import torch
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 
-# Each takes the axis and the inputs, and returns the outputs.
+# Each takes the axis, the inputs and the keywords, and returns the outputs.
 PEERS: dict[str, Callable[..., tuple[torch.Tensor, ...]]] = {
     "cumsum": lambda axis, x: (torch.cumsum(x, axis),),
+    "sort": lambda axis, x: tuple(torch.sort(x, dim=axis, stable=True)),
+    "topk": lambda axis, x, k: tuple(torch.topk(x, k, axis)),
     "softmax": lambda axis, x: (torch.softmax(x, axis),),
     "rms_norm": lambda _, x, weight: (torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-5),),
     "transpose": lambda _, x: (x.t().contiguous(),),
@@ -23,7 +27,13 @@ PEERS: dict[str, Callable[..., tuple[torch.Tensor, ...]]] = {
 
 
 def microseconds(work: Callable[[], object]) -> float:
-    """The median time between CUDA events, after a warm-up."""
+    """The median time between CUDA events, after a warm-up; or one run's, if that takes over a quarter second."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    work()
+    torch.cuda.synchronize()
+    if (seconds := time.perf_counter() - start) > 0.25:
+        return seconds * 1e6
     for _ in range(10):
         work()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(32)]
@@ -36,7 +46,7 @@ def microseconds(work: Callable[[], object]) -> float:
 
 
 def measure(benchmark: dict[str, Any], on_gpu: bool) -> dict[str, float]:
-    peer = PEERS[benchmark["operation"]]
+    peer = functools.partial(PEERS[benchmark["operation"]], **benchmark["keywords"])
     inputs = [
         (torch.rand(given["shape"], device="cuda" if on_gpu else "cpu") * 2 - 1).to(DTYPES[given["dtype"]])
         for given in benchmark["inputs"]
