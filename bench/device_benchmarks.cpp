@@ -90,16 +90,12 @@ Benchmark top_k(const std::string& name, index_t rows, index_t columns, index_t 
 std::vector<Benchmark> device_benchmarks(bool small) {
   const auto size = [&](index_t on_gpu, index_t on_simulator) { return small ? on_simulator : on_gpu; };
   return {cumsum("cumsum_one_row", 1, size(1 << 28, 1 << 15), 1),
-          cumsum("cumsum_short_rows", size(1 << 24, 2048), 4, 1),
-          cumsum("cumsum_odd_rows", size(1 << 19, 64), 101, 1),
+          cumsum("cumsum_short_rows", size(1 << 24, 2048), 4, 1), cumsum("cumsum_odd_rows", size(1 << 19, 64), 101, 1),
           cumsum("cumsum_long_rows", size(4096, 2), size(65536, 8192), 1),
           cumsum("cumsum_many_columns", size(4096, 256), size(65536, 64), 0),
-          sort("sort_short_rows", size(1 << 17, 16), 128),
-          sort("sort_rows", size(4096, 1), 4096),
-          sort("sort_vocabulary", size(64, 2), size(1 << 17, 1 << 14)),
-          sort("sort_one_row", 1, size(1 << 24, 1 << 14)),
-          sort("sort_one_row_i32", 1, size(1 << 24, 1 << 14), i32),
-          top_k("topk_short_rows", size(1 << 18, 32), 64, 8),
+          sort("sort_short_rows", size(1 << 17, 16), 128), sort("sort_rows", size(4096, 1), 4096),
+          sort("sort_vocabulary", size(64, 2), size(1 << 17, 1 << 14)), sort("sort_one_row", 1, size(1 << 24, 1 << 14)),
+          sort("sort_one_row_i32", 1, size(1 << 24, 1 << 14), i32), top_k("topk_short_rows", size(1 << 18, 32), 64, 8),
           top_k("topk_vocabulary", size(256, 2), size(1 << 17, 1 << 14), 50),
           top_k("topk_one_row", 1, size(1 << 24, 1 << 14), 4096),
           // Last, because PyTorch takes seconds over it.

@@ -36,8 +36,11 @@ Json describe(const Benchmark& benchmark) {
   for (const ParameterInfo& parameter : parameters_of(benchmark.tunings.front().program()))
     if (parameter.role == ParameterInfo::Role::input)
       inputs.push_back({{"shape", benchmark.shapes.at(parameter.name)}, {"dtype", name_of(parameter.dtype)}});
-  return {
-      {"benchmark", benchmark.name}, {"operation", benchmark.operation}, {"axis", benchmark.axis}, {"keywords", benchmark.keywords}, {"inputs", inputs}};
+  return {{"benchmark", benchmark.name},
+          {"operation", benchmark.operation},
+          {"axis", benchmark.axis},
+          {"keywords", benchmark.keywords},
+          {"inputs", inputs}};
 }
 
 class Contest {

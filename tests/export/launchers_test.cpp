@@ -79,6 +79,25 @@ TEST(Launcher, RunsHostLoopsOnTheCallersStream) {
   cudaStreamDestroy(stream);
 }
 
+TEST(Launcher, SelectsSortsAndScansWithTheWholeDevice) {
+  const std::vector<int16_t> rising = counting<int16_t>(9000, 1);
+  const OnDevice x(std::vector(rising.rbegin(), rising.rend()));
+  const OnDevice order(std::vector<int>(9000));
+  const OnDevice sums(std::vector<int64_t>(9000));
+  const OnDevice best(std::vector<int16_t>(3));
+  const OnDevice where(std::vector<int>(3, -1));
+  ASSERT_EQ(whole_device(x.data(), order.data(), sums.data(), best.data(), where.data(), nullptr), 0)
+      << first_last_error();
+  EXPECT_THAT(best.values(), ElementsAre(9000, 8999, 8998));
+  EXPECT_THAT(where.values(), ElementsAre(0, 1, 2));
+  EXPECT_EQ(x.values(), rising);
+  const std::vector<int> positions = counting(9000, 0);
+  EXPECT_EQ(order.values(), std::vector(positions.rbegin(), positions.rend()));
+  std::vector<int64_t> expected = counting<int64_t>(9000, 1);
+  std::partial_sum(expected.begin(), expected.end(), expected.begin());
+  EXPECT_EQ(sums.values(), expected);
+}
+
 TEST(Launcher, LeaksNothingWhenItFails) {
   const OnDevice y(std::vector<int>(13, 1));
   size_t before = 0;

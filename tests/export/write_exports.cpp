@@ -84,12 +84,27 @@ Export versioned() {
   return {"versioned", files.header, files.source};
 }
 
+/// The operations that use the whole device, with their temporaries. Static rows leave few kernels to compile.
+Program whole_device() {
+  Builder T("whole_device");
+  auto x = T.inout("x", {9000}, i16);
+  auto order = T.output("order", {9000}, i32);
+  auto sums = T.output("sums", {9000}, i64);
+  auto best = T.output("best", {3}, i16);
+  auto where = T.output("where", {3}, i32);
+  T.topk(x, best, where);
+  T.sort(x, x, order);
+  T.cumsum(x, sums);
+  return T.finish();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const std::vector<std::string> archs = {"sm_80", "sm_90a"};
-  export_programs({samples::row_cumsum(128), doubling(), hand_written("scale")}, {.name = "first", .archs = archs})
+  export_programs({samples::row_cumsum(128), doubling(), whole_device(), hand_written("scale")},
+                  {.name = "first", .archs = archs})
       .write(argv[1]);
   export_programs({awkward(), large_tile(), hand_written("scale_too")}, {.name = "second", .archs = archs})
       .write(argv[1]);
