@@ -7,6 +7,7 @@ tilepp_compile_cuda(cub_peers cub_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
 tilepp_compile_cuda(cub_peers cub_device_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
 tilepp_add_library(bench
   SOURCES device_benchmarks.cpp tile_benchmarks.cpp timing.cpp workload.cpp ${cub_peers}
+  SOURCES matrix_benchmarks.cpp peer_process.cpp tile_benchmarks.cpp timing.cpp workload.cpp ${cub_peers}
   USES tilepp::tilepp CUDA::toolkit)
 
 add_library(kernel_bench_main OBJECT kernel_bench.cpp)

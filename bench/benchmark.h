@@ -35,11 +35,23 @@ struct Benchmark {
   double relative = 0;
   double absolute = 0;
   CubPeer cub = nullptr;
+
+  // The rest is for a kernel that is bound by arithmetic. It has one output, too costly to work out whole.
+  double flops = 0;
+  int samples = 0;
+  std::function<double(const Arrays& inputs, index_t position)> element_answer;
+  /// The program with changes to its tiling, such as "n=128 stages=3".
+  std::function<Program(const std::string& changes)> with;
+
+  void add_tuning(const std::string& changes) {
+    tunings.push_back({changes, [build = with, changes] { return build(changes); }});
+  }
 };
 
 /// On a GPU the tensors are many times its L2 cache; `small` ones suit the simulator.
 std::vector<Benchmark> tile_benchmarks(bool small);
 std::vector<Benchmark> device_benchmarks(bool small);
+std::vector<Benchmark> matrix_benchmarks(bool small);
 
 /// A benchmark's tensors on a device, with random inputs.
 class Workload {
@@ -55,11 +67,15 @@ class Workload {
   std::string check_outputs() const;
 
  private:
+  bool is_close(double result, double answer) const;
+  std::string check_samples() const;
+
   const Benchmark& benchmark_;
   std::vector<Tensor> tensors_;
   std::vector<Argument> arguments_;
   std::vector<std::pair<std::string, Tensor>> outputs_;
   Arrays answer_;
+  std::vector<std::pair<index_t, double>> samples_;
 };
 
 }  // namespace tilepp::bench

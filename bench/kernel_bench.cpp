@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/benchmark.h"
+#include "bench/peer_process.h"
 #include "bench/timing.h"
 #include "runtime/cuda_backend.h"
 
@@ -21,6 +22,9 @@ struct Settings {
   bool describe = false;
   bool sweep = false;
   bool no_cub = false;
+  bool matrix = false;
+  std::vector<std::string> changes;
+  std::string peer;
 };
 
 constexpr const char* launch_benchmark = "launch";
@@ -45,19 +49,22 @@ Json describe(const Benchmark& benchmark) {
 
 class Contest {
  public:
-  Contest(const Benchmark& benchmark, const Device& device)
+  Contest(const Benchmark& benchmark, const Device& device, const std::string& peer)
       : benchmark_(benchmark),
         device_(device),
+        peer_(benchmark.flops > 0 && !peer.empty() ? std::make_unique<PeerProcess>(peer) : nullptr),
         backend_(dynamic_cast<runtime::CudaBackend&>(device.backend())),
         workload_(benchmark, device) {}
 
   /// Returns whether every contender was right.
   bool run(const Settings& settings) {
     const runtime::ContextScope scope = backend_.enter();
-    record("copy", "default", [&](Json& result) { copy(result); });
+    if (benchmark_.flops == 0) record("copy", "default", [&](Json& result) { copy(result); });
+    if (peer_) record("torch", "default", [&](Json& result) { start_peer(result); });
     for (const Tuning& tuning : benchmark_.tunings) {
       const bool first = &tuning == &benchmark_.tunings.front();
-      if (first || settings.sweep) record("tilepp", tuning.label, [&](Json& result) { ours(tuning, result); });
+      if (first || settings.sweep || !settings.changes.empty())
+        record("tilepp", tuning.label, [&](Json& result) { ours(tuning, result); });
       if (first && benchmark_.cub && !settings.no_cub) record("cub", "default", [&](Json& result) { cub(result); });
     }
     return all_right_;
@@ -77,7 +84,33 @@ class Contest {
     print(result);
   }
 
+  /// The peer checks its own result first. If it fails, we go on without it.
+  void start_peer(Json& result) {
+    std::unique_ptr<PeerProcess> peer = std::move(peer_);
+    result.update(Json::parse(peer->ask(describe(benchmark_).dump())));
+    if (result.contains("error")) throw std::runtime_error(result["error"].get<std::string>());
+    peer_ = std::move(peer);
+  }
+
+  /// A card slows down as it heats up, so the two take turns.
+  void time_in_turns(const std::function<void()>& work, Json& result) const {
+    const bool on_gpu = device_.kind() == DeviceKind::gpu;
+    std::vector<double> ours;
+    std::vector<double> theirs;
+    for (int round = 0; round < (on_gpu ? 3 : 1); ++round) {
+      ours.push_back(device_microseconds(device_, work));
+      if (peer_) theirs.push_back(std::stod(peer_->ask("time")));
+    }
+    if (!on_gpu) return;
+    result["microseconds"] = median(ours);
+    result["tflops"] = benchmark_.flops / median(ours) / 1e6;
+    if (!peer_) return;
+    result["peer_tflops"] = benchmark_.flops / median(theirs) / 1e6;
+    result["times_peer"] = median(theirs) / median(ours);
+  }
+
   void time(const std::function<void()>& work, Json& result) const {
+    if (benchmark_.flops > 0) return time_in_turns(work, result);
     const double microseconds = device_microseconds(device_, work);
     if (device_.kind() != DeviceKind::gpu) return;
     result["microseconds"] = microseconds;
@@ -120,6 +153,7 @@ class Contest {
                                    {"registers", report.registers},
                                    {"shared_bytes", report.shared_bytes},
                                    {"spill_bytes", report.spill_bytes}});
+    for (const Remark& remark : module.remarks()) result["remarks"].push_back(remark.message);
     time_and_check([&] { module.launch(workload_.arguments()); }, result);
   }
 
@@ -135,6 +169,7 @@ class Contest {
 
   const Benchmark& benchmark_;
   const Device& device_;
+  std::unique_ptr<PeerProcess> peer_;  ///< It starts up while the workload is made.
   runtime::CudaBackend& backend_;
   Workload workload_;
   bool all_right_ = true;
@@ -150,15 +185,25 @@ void report_launch_cost(const Device& device) {
   }
 }
 
+std::vector<Benchmark> tuned_matrix_benchmarks(const Settings& settings, bool small) {
+  std::vector<Benchmark> benchmarks = matrix_benchmarks(small);
+  for (Benchmark& benchmark : benchmarks) {
+    if (!settings.sweep) benchmark.tunings.resize(1);
+    for (const std::string& changes : settings.changes) benchmark.add_tuning(changes);
+  }
+  return benchmarks;
+}
+
 bool run(const Settings& settings) {
   const Device device = Device::open();
   if (device.kind() == DeviceKind::reference) throw std::runtime_error("benchmarks need a GPU or the simulator");
   const bool small = device.kind() != DeviceKind::gpu;
-  std::vector<Benchmark> benchmarks = tile_benchmarks(small);
-  std::ranges::move(device_benchmarks(small), std::back_inserter(benchmarks));
+  std::vector<Benchmark> benchmarks =
+      settings.matrix ? tuned_matrix_benchmarks(settings, small) : tile_benchmarks(small);
+  if (!settings.matrix) std::ranges::move(device_benchmarks(small), std::back_inserter(benchmarks));
   if (settings.list) {
     for (const Benchmark& benchmark : benchmarks) fmt::print("{}\n", benchmark.name);
-    fmt::print("{}\n", launch_benchmark);
+    if (!settings.matrix) fmt::print("{}\n", launch_benchmark);
     return true;
   }
   if (settings.describe) {
@@ -171,7 +216,7 @@ bool run(const Settings& settings) {
   for (const std::string& name : settings.names) {
     const auto found = std::ranges::find(benchmarks, name, &Benchmark::name);
     if (found != benchmarks.end()) {
-      all_right = Contest(*found, device).run(settings) && all_right;
+      all_right = Contest(*found, device, settings.peer).run(settings) && all_right;
     } else if (name == launch_benchmark) {
       report_launch_cost(device);
     } else {
@@ -192,6 +237,11 @@ int main(int argc, char** argv) {
   app.add_flag("--describe", settings.describe, "Print the device and the benchmarks' inputs as JSON");
   app.add_flag("--sweep", settings.sweep, "Also time other thread counts and tile sizes");
   app.add_flag("--no-cub", settings.no_cub, "Leave CUB out");
+  CLI::Option* matrix = app.add_flag("--matrix", settings.matrix, "Take the matrix benchmarks, GEMM and attention");
+  app.add_option("--with", settings.changes, "Also time this tiling, such as 'n=128 stages=3 cluster=1'")
+      ->allow_extra_args(false)
+      ->needs(matrix);
+  app.add_option("--peer", settings.peer, "The shell command that starts kit/matrix_peers.py")->needs(matrix);
   app.require_option(1, 0);
   CLI11_PARSE(app, argc, argv);
   try {

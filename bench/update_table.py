@@ -30,12 +30,24 @@ def row(name: str, results: dict[str, Result]) -> str:
     return "| " + " | ".join([name, data, *speed, *(peer_cell(ours, results.get(peer)) for peer in PEERS)]) + " |"
 
 
+def matrix_row(name: str, ours: Result) -> str:
+    cells = [name, f"{' x '.join(map(str, ours['shape']))} {ours['dtype']}"]
+    if "error" in ours:
+        cells += ["failed", "", ""]
+    elif "times_peer" in ours:
+        cells += [f"{ours['tflops']:.0f}", f"{ours['peer_tflops']:.0f}", f"{ours['times_peer']:.2f}"]
+    else:
+        cells += [f"{ours['tflops']:.0f}", "none", ""]
+    return "| " + " | ".join(cells) + " |"
+
+
 def table(run: dict[str, Any]) -> str:
     benchmarks: dict[str, dict[str, Result]] = {}
     for result in run["results"]:
         if result["tuning"] == "default":
             benchmarks.setdefault(result["benchmark"], {})[result["contender"]] = result
     launch = benchmarks.pop("launch", None)
+    matrix = {name: benchmarks.pop(name) for name in list(benchmarks) if "gemm" in name or "attention" in name}
     lines = [
         f"{run['device']}, driver {run['driver']}, {run['date']}. In brackets is Tilepp's speed as a multiple of the",
         "peer's: above 1, Tilepp is faster.",
@@ -44,6 +56,9 @@ def table(run: dict[str, Any]) -> str:
         "| --- " * (4 + len(PEERS)) + "|",
         *(row(name, results) for name, results in benchmarks.items() if "tilepp" in results),
     ]
+    if matrix:
+        lines += ["", "| Benchmark | Input | Tilepp, TFLOP/s | cuBLAS or cuDNN | Ratio |", "| --- " * 5 + "|"]
+        lines += [matrix_row(name, results["tilepp"]) for name, results in matrix.items() if "tilepp" in results]
     if launch:
         ours, bare = (launch[contender]["microseconds"] for contender in ("tilepp", "driver"))
         lines += ["", f"A launch takes the host {ours:.2f} µs; a bare `cuLaunchKernel` takes {bare:.2f} µs."]

@@ -5,6 +5,7 @@ tilepp_add_library(dsl
     builder.cpp
     control.cpp
     escapes.cpp
+    gemm.cpp
     handles.cpp
     messages.cpp
     operations.cpp

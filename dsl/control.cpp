@@ -36,9 +36,15 @@ Indices open_kernel(Trace& trace, const LoopHeader& header, const std::vector<ir
   const KernelOptions options = header.options;
   if (options.threads < 32 || options.threads > 1024 || options.threads % 32 != 0)
     fail(where, ".threads is {}; use a multiple of 32 from 32 to 1024", options.threads);
+  if (options.cluster != 1 && options.cluster != 2)
+    fail(where, ".cluster is {}; use 1, or 2 to pair blocks up", options.cluster);
+  if (options.block_group < 0)
+    fail(where, ".block_group is {}; use the number of blocks in a band, or 0 to let the compiler choose",
+         options.block_group);
   Indices indices = make_indices(header, "block_", "xyz");
   trace.open({Construct::Kind::parallel, "T.Kernel", where, Level::block, is_empty(grid),
               [=](ir::Block body) { return ir::make(where, ir::Kernel{indices, grid, options, std::move(body)}); }});
+  trace.set_blocks_are_launched_as_numbered(grid.size() == 1 && !options.persistent && options.cluster == 1);
   return indices;
 }
 

@@ -41,20 +41,34 @@ Expr ballot(Builder& builder, std::string_view name, const Operand& condition) {
   return mask.read(where);
 }
 
-/// Runs `text` with the barrier's address as %0, and `count`, if there is one, as %1.
+/// Runs `text` with the barrier's address as %0, and `operand`, if it is set, as the u32 %1.
 void use_mbarrier(Builder& builder, std::string_view name, const TextOperand& text, const Element& barrier,
-                  const Expr* count) {
+                  const Expr& operand = {}) {
   builder.trace().expect_level({Level::thread}, name, text.where);
   const ir::View& view = builder.trace().region(barrier.region(), text.where).view;
   if (view->buffer->space != ir::Space::shared || view->dtype != u64)
     fail(text.where, "an mbarrier is a u64 in shared memory, but {} is {} in {} memory; use T.alloc_shared({{1}}, u64)",
          describe(view), name_of(view->dtype), name_of(view->buffer->space));
   std::vector<Expr> inputs = {Builder::address_of(barrier)};
-  if (count) {
-    expect_integer(*count, "an mbarrier's count or parity", text.where);
-    inputs.push_back(convert(*count, u32, text.where));
+  if (operand.node()) {
+    expect_integer(operand, "an mbarrier's count or parity", text.where);
+    inputs.push_back(convert(operand, u32, text.where));
   }
   builder.ptx(text, {}, inputs);
+}
+
+Expr cancel_answer_address(Trace& trace, std::string_view name, const Region& answer, const Location& where) {
+  trace.expect_level({Level::thread}, name, where);
+  if (!trace.blocks_are_launched_as_numbered())
+    fail(where, "{} deals in blocks as they are launched; give this kernel one extent, and no .persistent or .cluster",
+         name);
+  const ir::View& view = trace.region(answer, where).view;
+  if (view->base || view->buffer->space != ir::Space::shared ||
+      as_integer(product(view->shape) * size_of(view->dtype)) != 16)
+    fail(where,
+         "{} needs a whole shared tile of 16 bytes for the answer, which {} is not; use T.alloc_shared({{4}}, u32)",
+         name, describe(view));
+  return Builder::address_of(answer.at(std::vector<Expr>(view->rank(), 0), where));
 }
 
 std::vector<ir::Expr> launch_extents(Trace& trace, const Extents& extents, std::string_view what,
@@ -107,19 +121,39 @@ void Builder::mbarrier_init(const Element& barrier, const Operand& count) {
   if (const index_t known = count.value.constant().value_or(1); known < 1 || known > max_count)
     fail(count.where, "an mbarrier's count is {}; it must be from 1 to {}", known, max_count);
   dsl::use_mbarrier(*this, "T.mbarrier_init", {"mbarrier.init.shared.b64 [%0], %1;", count.where}, barrier,
-                    &count.value);
+                    count.value);
 }
 
 void Builder::mbarrier_arrive(const Element& barrier, Location where) {
   dsl::use_mbarrier(*this, "T.mbarrier_arrive", {"{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }", where},
-                    barrier, nullptr);
+                    barrier);
 }
 
 void Builder::mbarrier_wait(const Element& barrier, const Operand& parity) {
   // try_wait would suspend the thread, but sm_80 lacks it.
   constexpr std::string_view text =
       "{ .reg .pred done; again: mbarrier.test_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }";
-  dsl::use_mbarrier(*this, "T.mbarrier_wait", {text, parity.where}, barrier, &parity.value);
+  dsl::use_mbarrier(*this, "T.mbarrier_wait", {text, parity.where}, barrier, parity.value);
+}
+
+void Builder::try_cancel(const Region& answer, const Element& barrier, Location where) {
+  // The answer comes through the asynchronous proxy, so the fence puts it after this thread's reads of the last one.
+  constexpr std::string_view text =
+      "{ .reg .b64 state; fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 state, [%0], 16; "
+      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [%1], [%0]; }";
+  dsl::use_mbarrier(*this, "T.try_cancel", {text, where}, barrier,
+                    dsl::cancel_answer_address(*trace_, "T.try_cancel", answer, where));
+}
+
+Expr Builder::query_cancel(const Region& answer, Location where) {
+  constexpr std::string_view text =
+      "{ .reg .pred cancelled; .reg .b128 answer; ld.shared.b128 answer, [%1]; "
+      "clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 cancelled, answer; "
+      "@cancelled clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %0, answer; }";
+  const Expr address = dsl::cancel_answer_address(*trace_, "T.query_cancel", answer, where);
+  Var block = alloc_var(u32, no_block, "cancelled_block", where);
+  ptx({text, where}, {block}, {address});
+  return block.read(where);
 }
 
 void Builder::ptx(TextOperand text, const std::vector<PtxOutput>& outputs, const std::vector<Expr>& inputs) {

@@ -89,6 +89,10 @@ class Trace {
   void use(const ir::View& view);
   void use(const ir::Element& element, const Location& where);
 
+  /// Of the open kernel: whether each block's index is the hardware's.
+  bool blocks_are_launched_as_numbered() const { return launched_as_numbered_; }
+  void set_blocks_are_launched_as_numbered(bool holds) { launched_as_numbered_ = holds; }
+
   // Constructs.
 
   size_t depth() const { return stack_.size(); }
@@ -133,6 +137,7 @@ class Trace {
   std::vector<Location> dim_places_;
   std::vector<OpenConstruct> stack_;
   std::optional<Error> fault_;
+  bool launched_as_numbered_ = false;
   std::unordered_map<std::string, int> name_counts_;
   std::unordered_map<ir::Variable, LetPlace> deferred_;
   std::unordered_map<ir::View, std::vector<ViewCheck>> view_checks_;

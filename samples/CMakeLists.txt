@@ -9,7 +9,12 @@ set_target_properties(tilepp_sample_check PROPERTIES
 
 # Each folder's main.cpp becomes the program samples/<name>, which checks its own result.
 foreach(name IN ITEMS
+    attention
+    fp8_gemm
+    gemm
     histogram
+    int4_gemm
+    linear_attention
     multi_round_cumsum
     rms_norm
     row_cumsum
@@ -17,7 +22,8 @@ foreach(name IN ITEMS
     top_p
     transpose
     vector_add
-    window_scan)
+    window_scan
+    work_stealing)
   add_executable(sample_${name} ${name}/main.cpp)
   tilepp_configure(sample_${name})
   target_link_libraries(sample_${name} PRIVATE tilepp_sample_check)

@@ -21,7 +21,13 @@ std::vector<E> whole_numbers(index_t count, int low, int high) {
 /// Along each row of a matrix.
 std::vector<double> running_sums(const std::vector<float>& values, index_t columns);
 
-/// Says whether `result` is within a relative `tolerance` of `expected`, and returns the process's exit status.
-int check(const char* sample, const Tensor& result, const std::vector<double>& expected, double tolerance = 0);
+/// For `a` with `depth` columns. With `b_is_transposed`, so has `b`.
+std::vector<double> matrix_product(const std::vector<float>& a, const std::vector<float>& b, index_t depth,
+                                   bool b_is_transposed);
+
+/// Says whether `result` is within `tolerance * |expected| + margin` of `expected`, and returns the process's exit
+/// status.
+int check(const char* sample, const Tensor& result, const std::vector<double>& expected, double tolerance = 0,
+          double margin = 0);
 
 }  // namespace tilepp::samples

@@ -29,7 +29,7 @@ install(RUNTIME_DEPENDENCY_SET gpu_kit
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so" "^lib(nv|cuda)"
   LIBRARY DESTINATION lib ${in_kit})
 install(PROGRAMS run DESTINATION . ${in_kit})
-install(FILES torch_peers.py DESTINATION bench ${in_kit})
+install(FILES matrix_peers.py torch_peers.py DESTINATION bench ${in_kit})
 
 set(trial ${CMAKE_CURRENT_BINARY_DIR}/trial)
 add_test(NAME kit.install COMMAND ${CMAKE_COMMAND} --install ${Tilepp_BINARY_DIR} --component gpu-kit --prefix ${trial})

@@ -151,6 +151,10 @@ class Builder {
     return {Operand(values, Location()).value...};
   }
 
+  /// In a kernel: `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition.
+  void gemm(const Region& a, const Region& b, const Region& c, const GemmOptions& options = {},
+            Location where = TILEPP_CALLER);
+
   /// On the host. `indices` is i32 or i64.
   void sort(const Region& source, const Region& values, const Region& indices, const SortOptions& options = {},
             Location where = TILEPP_CALLER);
@@ -211,6 +215,11 @@ class Builder {
   void mbarrier_arrive(const Element& barrier, Location where = TILEPP_CALLER);
   /// Waits for the end of the phase with this parity: 0 for the first, then 1, and so on.
   void mbarrier_wait(const Element& barrier, const Operand& parity);
+  /// From sm_100a on: asks to cancel a block that has not started, and arrives on `barrier`, whose phase does not end
+  /// before `answer`, a shared tile of 16 bytes, is written. The grid has one extent.
+  void try_cancel(const Region& answer, const Element& barrier, Location where = TILEPP_CALLER);
+  /// The index of the block that was cancelled, as a u32; or `no_block`, after which this block must not ask again.
+  Expr query_cancel(const Region& answer, Location where = TILEPP_CALLER);
   /// `%0`, `%1`, ... in `text` stand for the outputs and then the inputs.
   void ptx(TextOperand text, const std::vector<PtxOutput>& outputs = {}, const std::vector<Expr>& inputs = {});
   /// For `ptx`: a u64 for a global element, a u32 for a shared one.

@@ -89,6 +89,7 @@ void execute(Machine& machine, const Fill& node);
 void execute(Machine& machine, const AtomicRegion& node);
 void execute(Machine& machine, const Scan& node);
 void execute(Machine& machine, const Reduce& node);
+void execute(Machine& machine, const Gemm& node);
 void execute(Machine& machine, const Sort& node);
 void execute(Machine& machine, const TopK& node);
 

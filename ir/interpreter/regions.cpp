@@ -221,7 +221,43 @@ void sort_lines(Machine& machine, const Sort& node) {
   results.write();
 }
 
+/// Computes in `Native`, which is the C++ type of `dtype`, or for an integer the unsigned one that wraps as it does.
+template <class Native>
+std::vector<Scalar> multiply(const Elements& a, const Elements& b, const Elements& c, bool clear, DType dtype) {
+  const auto values_of = [&](const Elements& region) {
+    std::vector<Native> values(region.size());
+    for (size_t i = 0; i < values.size(); ++i) convert(region.read(i), dtype).write(&values[i]);
+    return values;
+  };
+  const std::vector<Native> left = values_of(a);
+  const std::vector<Native> right = values_of(b);
+  std::vector<Native> sums = clear ? std::vector<Native>(c.size()) : values_of(c);
+  const int64_t depth = a.shape()[1];
+  const int64_t columns = c.shape()[1];
+  for (int64_t row = 0; row < c.shape()[0]; ++row)
+    for (int64_t k = 0; k < depth; ++k)
+      for (int64_t column = 0; column < columns; ++column)
+        sums[row * columns + column] += left[row * depth + k] * right[k * columns + column];
+  std::vector<Scalar> results;
+  for (const Native& sum : sums) results.push_back(Scalar::read(&sum, dtype));
+  return results;
+}
+
 }  // namespace
+
+void execute(Machine& machine, const Gemm& node) {
+  const Elements a(machine, node.a);
+  const Elements b(machine, node.b);
+  const Elements c(machine, node.c);
+  a.expect_shape({c.shape()[0], b.shape()[0]});
+  b.expect_shape({a.shape()[1], c.shape()[1]});
+  const DType dtype = gemm_accumulator_type(node.a->dtype, node.b->dtype, node.c->dtype);
+  const auto run = dtype == f64          ? multiply<double>
+                   : dtype == f32        ? multiply<float>
+                   : size_of(dtype) == 8 ? multiply<uint64_t>
+                                         : multiply<uint32_t>;
+  c.write_all(run(a, b, c, node.clear, dtype));
+}
 
 void execute(Machine& machine, const Copy& node) {
   const Scalar fill = machine.evaluate(node.fill);

@@ -74,6 +74,27 @@ TEST_F(KernelErrors, ScansAndReductions) {
   EXPECT_REFUSED(T.scan(smem, [&](Expr a, Expr) { return v = a, a; }), "cannot assign `v` inside the combiner");
 }
 
+TEST_F(KernelErrors, Gemm) {
+  auto sums = T.alloc_fragment({4, 4}, f32, "sums");
+  EXPECT_REFUSED(T.gemm(tile, tile, sums),
+                 "`tile` is (4, 32), `tile` is (4, 32) and `sums` is (4, 4); check .transpose");
+  EXPECT_REFUSED(T.gemm(tile, tile, sums, {.transpose_a = true}), "`tile`, transposed, is (32, 4)");
+  EXPECT_REFUSED(T.gemm(smem, tile, sums), "T.gemm takes matrices, but `smem` has shape (128)");
+  EXPECT_REFUSED(T.gemm(tile, T.view(flags, {32, 4}), sums), "a view of `flags` is boolean");
+  for (auto i : T.Parallel(4)) EXPECT_REFUSED(T.gemm(sums, sums, sums), "T.gemm needs the whole block");
+}
+
+TEST_F(Errors, CancellingBlocks) {
+  const auto query = [&](const KernelOptions& options, int words, std::string_view text) {
+    for (auto block : T.Kernel(n, options)) {
+      auto answer = T.alloc_shared({words}, u32, "answer");
+      for (auto t : T.Threads()) EXPECT_REFUSED(T.query_cancel(answer), text);
+    }
+  };
+  query({}, 2, "a whole shared tile of 16 bytes for the answer, which `answer` is not");
+  query({.persistent = true}, 4, "give this kernel one extent, and no .persistent");
+}
+
 TEST_F(KernelErrors, Scalars) {
   EXPECT_REFUSED(y(0) = n / 0, "division by zero");
   EXPECT_REFUSED(y(0) = x(0) << 32, "cannot shift an i32 by 32");
@@ -166,6 +187,8 @@ TEST_F(Errors, WhatTheHostCannotDo) {
   EXPECT_REFUSED(T.reduce_sum(x, y(0)), "T.reduce_sum cannot run on the host");
   EXPECT_REFUSED(T.Continue(), "is not inside a loop");
   EXPECT_REFUSED(T.Kernel(1, {.threads = 100}).begin(), ".threads is 100; use a multiple of 32");
+  EXPECT_REFUSED(T.Kernel(1, {.cluster = 3}).begin(), ".cluster is 3; use 1, or 2");
+  EXPECT_REFUSED(T.Kernel(1, {.block_group = -1}).begin(), ".block_group is -1");
   EXPECT_REFUSED(T.sort(x, y, y), "`y`, which is f64; make it i32 or i64");
   auto two = T.alloc_global({2}, i32);
   EXPECT_REFUSED(T.topk(x(slice(0, 1)), two, two), "k, which must not be larger");

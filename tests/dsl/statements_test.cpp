@@ -138,6 +138,18 @@ TEST_F(Statements, Reductions) {
   EXPECT_EQ(run({1, 5, 5, -8, 0, 2}, 9), (Numbers{-7, 5, 7, 1, 2, 8, -3, 10, 2}));
 }
 
+TEST_F(Statements, Gemm) {
+  in_kernel([&] {
+    auto a = T.view(x, {2, 2});
+    auto c = T.view(y, {2, 2, 2});
+    T.gemm(a, a, c(0, all, all), {.transpose_a = true});
+    T.copy(a, c(1, all, all));
+    T.gemm(c(1, all, all), a, c(1, all, all), {.transpose_b = true, .clear_accum = true});
+    T.gemm(a(all, slice(1, 2)), a, c(1, all, all));
+  });
+  EXPECT_EQ(run({1, 2, 3, 4}, 8), (Numbers{10, 14, 14, 20, 5 + 2, 11 + 4, 11 + 4, 25 + 8}));
+}
+
 TEST_F(Statements, Atomics) {
   in_kernel([&] {
     auto count = T.alloc_shared({1}, i32);

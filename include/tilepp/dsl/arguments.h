@@ -47,6 +47,13 @@ struct ReduceOptions {
   Identity identity = {};  ///< For `T.reduce`.
 };
 
+struct GemmOptions {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool clear_accum = false;  ///< `c = a * b`, whatever `c` held.
+  bool tf32 = false;         ///< f32 operands may be rounded to 10 bits of mantissa, for the tensor cores.
+};
+
 struct SortOptions {
   int dim = -1;
   bool descending = false;

@@ -1,0 +1,105 @@
+// The samples' kernels that are bound by the tensor cores.
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "bench/benchmark.h"
+#include "samples/attention/answer.h"
+#include "samples/attention/kernel.h"
+#include "samples/gemm/kernel.h"
+
+namespace tilepp::bench {
+namespace {
+
+using samples::Tiling;
+
+/// `changes` is like "n=128 stages=3".
+Tiling changed(Tiling tiling, const std::string& changes) {
+  KernelOptions& kernel = tiling.kernel;
+  const std::map<std::string, int*> numbers = {{"m", &tiling.m},
+                                               {"n", &tiling.n},
+                                               {"k", &tiling.k},
+                                               {"stages", &tiling.stages},
+                                               {"threads", &kernel.threads},
+                                               {"group", &kernel.block_group},
+                                               {"cluster", &kernel.cluster}};
+  const std::map<std::string, bool*> switches = {
+      {"persistent", &kernel.persistent}, {"tma", &kernel.tma}, {"specialize", &kernel.warp_specialize}};
+  std::istringstream words(changes);
+  for (std::string name; std::getline(words >> std::ws, name, '=');) {
+    const bool understood = numbers.contains(name)    ? bool(words >> *numbers.at(name))
+                            : switches.contains(name) ? bool(words >> *switches.at(name))
+                                                      : false;
+    if (!understood)
+      throw std::runtime_error(
+          fmt::format("cannot read '{}'; write name=number for any of m, n, k, stages, threads, "
+                      "group, cluster, persistent, tma and specialize",
+                      changes));
+  }
+  return tiling;
+}
+
+void add_tunings(Benchmark& benchmark, std::initializer_list<const char*> sweep) {
+  benchmark.tunings = {{"default", [with = benchmark.with] { return with(""); }}};
+  for (const char* changes : sweep) benchmark.add_tuning(changes);
+}
+
+Benchmark gemm_benchmark(std::string name, index_t size) {
+  Benchmark benchmark{.name = std::move(name),
+                      .operation = "gemm",
+                      .shapes = {{"a", {size, size}}, {"b", {size, size}}},
+                      .relative = 0x1p-8,
+                      .absolute = 1e-2,
+                      .flops = 2.0 * static_cast<double>(size * size * size),
+                      .samples = 4096};
+  benchmark.element_answer = [size](const Arrays& inputs, index_t at) {
+    double sum = 0;
+    for (index_t k = 0; k < size; ++k) sum += double{inputs[0][at / size * size + k]} * inputs[1][k * size + at % size];
+    return sum;
+  };
+  benchmark.with = [](const std::string& changes) {
+    return samples::gemm(bf16, changed(samples::gemm_tiling, changes));
+  };
+  add_tunings(benchmark,
+              {"cluster=1", "persistent=0", "persistent=0 cluster=1", "stages=3", "group=1", "group=4", "group=8",
+               "group=16", "m=256 n=128", "n=192", "n=128 stages=5", "specialize=0 cluster=1", "tma=0 cluster=1"});
+  return benchmark;
+}
+
+Benchmark attention_benchmark(const std::string& name, const Shape& shape, bool causal) {
+  const auto depth = static_cast<int>(shape[3]);
+  Benchmark benchmark{
+      .name = causal ? "causal_" + name : name,
+      .operation = causal ? "causal_attention" : "attention",
+      .shapes = {{"q", shape}, {"k", shape}, {"v", shape}},
+      .relative = 2e-3,
+      .absolute = causal ? 3e-4 : 1e-4,  // The first causal rows average few rounded weights.
+      .flops = (causal ? 2.0 : 4.0) * static_cast<double>(shape[0] * shape[1] * shape[1] * shape[2] * depth),
+      .samples = 128};
+  benchmark.element_answer = [=](const Arrays& inputs, index_t at) {
+    return samples::attention_row(inputs[0], inputs[1], inputs[2], shape, causal, at - at % depth)[at % depth];
+  };
+  benchmark.with = [=](const std::string& changes) {
+    return samples::attention(depth, causal, f16, changed(samples::attention_tiling, changes));
+  };
+  add_tunings(benchmark, {"persistent=1", "stages=3", "n=64 stages=4", "n=176", "m=192 n=96 threads=384",
+                          "m=64 n=64 threads=128", "cluster=2", "specialize=0", "tma=0"});
+  return benchmark;
+}
+
+}  // namespace
+
+std::vector<Benchmark> matrix_benchmarks(bool small) {
+  if (small)
+    return {gemm_benchmark("gemm_256", 256), attention_benchmark("attention_256", {1, 256, 1, 128}, false),
+            attention_benchmark("attention_256", {1, 256, 1, 128}, true)};
+  std::vector<Benchmark> all = {gemm_benchmark("gemm_4096", 4096), gemm_benchmark("gemm_8192", 8192)};
+  for (const bool causal : {false, true}) {
+    all.push_back(attention_benchmark("attention_4k", {4, 4096, 16, 128}, causal));
+    all.push_back(attention_benchmark("attention_16k", {1, 16384, 16, 128}, causal));
+  }
+  return all;
+}
+
+}  // namespace tilepp::bench
