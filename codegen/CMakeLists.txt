@@ -12,7 +12,7 @@ tilepp_add_library(codegen SOURCES
 
 # Each exported source holds the text of these headers.
 set(support)
-foreach(header IN ITEMS tensor_checks.h launcher_support.h)
+foreach(header IN ITEMS tensor_checks.h tensor_maps.h launcher_support.h)
   file(READ ${header} text)
   string(APPEND support "${text}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})

@@ -281,12 +281,26 @@ class LauncherPrinter {
 
   void print_launch(const DeviceKernel& kernel, const std::string& symbol, const std::string& condition) {
     kernels_.add(kernel, symbol, condition);
+    const std::string function = "(const void*)::" + symbol;
     std::vector<std::string> arguments;
     for (const KernelParameter& parameter : kernel.parameters)
-      arguments.push_back(parameter.tensor ? names_.of(parameter.tensor.get())
-                                           : expressions_.argument(parameter.value));
-    print_launch("(const void*)::" + symbol, kernel.grid, {constant(kernel.threads)}, constant(kernel.shared_bytes),
-                 arguments);
+      arguments.push_back(parameter.map      ? tensor_map(*parameter.tensor, *parameter.map, function)
+                          : parameter.tensor ? names_.of(parameter.tensor.get())
+                                             : expressions_.argument(parameter.value));
+    std::string grid = braced(kernel.grid);
+    if (kernel.resident_blocks)
+      grid = fmt::format("tilepp_launch::resident({}, {}, {}, {}, {}, {})", grid, function, kernel.threads,
+                         kernel.shared_bytes, kernel.cluster, where());
+    print_launch(function, grid, {constant(kernel.threads)}, constant(kernel.shared_bytes), arguments);
+  }
+
+  std::string tensor_map(const BufferNode& tensor, const TensorMap& map, const std::string& function) {
+    std::string name = names_.fresh(tensor.name + "_map");
+    line(fmt::format("const CUtensorMap {} = tilepp_launch::tensor_map(", name));
+    line(fmt::format("    {{{}, {}, {}, {}, {}, {}, {}}}, {}, {});", names_.of(&tensor), size_of(tensor.dtype),
+                     tensor.shape.size(), braced(tensor.shape), braced(tensor.strides),
+                     braced(constants({map.box.begin(), map.box.end()})), map.swizzle_bytes, function, where()));
+    return name;
   }
 
   void print_node(const CallKernel& node) {
@@ -299,14 +313,14 @@ class LauncherPrinter {
                                             code(value), i + 1, where())
                               : expressions_.argument(cast(value, types[i])));
     }
-    print_launch(hand_written_.add(node), node.grid, node.block, node.shared_bytes ? node.shared_bytes : constant(0),
-                 arguments);
+    print_launch(hand_written_.add(node), braced(node.grid), node.block,
+                 node.shared_bytes ? node.shared_bytes : constant(0), arguments);
   }
 
-  void print_launch(const std::string& kernel, const std::vector<Expr>& grid, const std::vector<Expr>& block,
+  void print_launch(const std::string& kernel, const std::string& grid, const std::vector<Expr>& block,
                     const Expr& shared_bytes, std::vector<std::string> arguments) {
-    line(fmt::format("tilepp_launch::launch({}, {}, {}, {}, {},", kernel, braced(grid), braced(block),
-                     code(shared_bytes), stream_));
+    line(fmt::format("tilepp_launch::launch({}, {}, {}, {}, {},", kernel, grid, braced(block), code(shared_bytes),
+                     stream_));
     arguments.insert(arguments.begin(), where());
     line(fmt::format("    {});", joined(arguments)));
   }

@@ -4,6 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <initializer_list>
@@ -11,6 +12,7 @@
 #include <type_traits>
 
 #include "codegen/tensor_checks.h"
+#include "codegen/tensor_maps.h"
 
 namespace tilepp_launch {
 
@@ -188,17 +190,58 @@ inline void reserve_shared(const void* kernel, long long bytes, const char* wher
         "reserve shared memory");
 }
 
+inline CUtensorMap tensor_map(const tilepp_maps::Tensor& tensor, const void* kernel, const char* where) {
+  // Found through the runtime, so that an export need not link the driver.
+  static void* const encode_tiled = [where] {
+    void* function = nullptr;
+    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, nullptr),
+          where, "reach the driver");
+    if (!function) fail(cudaErrorInsufficientDriver, where, "this driver has no tensor maps; update it");
+    return function;
+  }();
+  // The driver needs a current context, which the runtime makes for a new thread only in a call that needs one.
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel), where, "load the kernel");
+  CUtensorMap map;
+  if (tilepp_maps::encode(reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(encode_tiled), tensor, map))
+    refuse(where, "the driver refuses to make a tensor map for this kernel, which .tma = false avoids");
+  return map;
+}
+
+/// `grid`, cut down along x to the blocks, in whole clusters, that the device runs at once.
+inline Extents resident(Extents grid, const void* kernel, int threads, int shared_bytes, int cluster,
+                        const char* where) {
+  reserve_shared(kernel, shared_bytes, where);
+  int count = 0;
+  int times = cluster;
+  if (cluster > 1) {
+    cudaLaunchConfig_t config = {};
+    config.gridDim = cluster;
+    config.blockDim = threads;
+    config.dynamicSmemBytes = shared_bytes;
+    check(cudaOccupancyMaxActiveClusters(&count, kernel, &config), where, "find the kernel's occupancy");
+  } else {
+    int device = 0;
+    cudaGetDevice(&device);
+    cudaDeviceGetAttribute(&times, cudaDevAttrMultiProcessorCount, device);
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, threads, shared_bytes), where,
+          "find the kernel's occupancy");
+  }
+  grid.x = std::min<long long>(grid.x, std::max(count, 1) * times);
+  return grid;
+}
+
 /// Each argument has the size and the bits of its parameter.
 template <class... Arguments>
 void launch(const void* kernel, Extents grid, Extents block, long long shared_bytes, cudaStream_t stream,
-            const char* where, Arguments... arguments) {
+            const char* where, const Arguments&... arguments) {
   if (grid.empty()) return;
   if (grid.x > INT32_MAX || grid.y > 65535 || grid.z > 65535)
     refuse(where, "the kernel has the grid ", grid.str(), ", but CUDA's largest is (2147483647, 65535, 65535)");
   if (block.empty() || block.x > 1024 || block.y > 1024 || block.z > 64 || block.x * block.y * block.z > 1024)
     refuse(where, "the kernel has the block ", block.str(), ", but a block has 1 to 1024 threads, at most 64 along z");
   if (shared_bytes != 0) reserve_shared(kernel, shared_bytes, where);
-  void* pointers[] = {&arguments..., nullptr};
+  void* pointers[] = {const_cast<Arguments*>(&arguments)..., nullptr};
   check(cudaLaunchKernel(kernel, grid.narrowed(), block.narrowed(), pointers, shared_bytes, stream), where,
         "launch the kernel");
 }

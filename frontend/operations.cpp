@@ -125,8 +125,10 @@ dsl::LoopHeader counted(const Arguments& a, LoopKind kind) {
 }
 
 Value Kernel(const Arguments& a) {
-  return dsl::LoopHeader{
-      LoopKind::kernel, a.all_scalars(), a.where, {a.number("threads"), a.flag("fast_math"), a.flag("persistent")}};
+  const KernelOptions options{a.number("threads"),      a.flag("fast_math"), a.flag("persistent"),
+                              a.number("block_group"),  a.number("cluster"), a.flag("tma"),
+                              a.flag("warp_specialize")};
+  return dsl::LoopHeader{LoopKind::kernel, a.all_scalars(), a.where, options};
 }
 Value Parallel(const Arguments& a) { return dsl::LoopHeader{LoopKind::parallel, a.all_scalars(), a.where}; }
 Value Threads(const Arguments& a) { return dsl::LoopHeader{LoopKind::threads, {}, a.where}; }
@@ -223,6 +225,11 @@ void reduce_values(const Arguments& a) {
   a.T.reduce_values(a.regions(0), destinations, combine, a.reduce_options(), a.where);
 }
 
+void gemm(const Arguments& a) {
+  a.T.gemm(a.region(0), a.region(1), a.region(2),
+           {a.flag("transpose_a"), a.flag("transpose_b"), a.flag("clear_accum"), a.flag("tf32")}, a.where);
+}
+
 void sort(const Arguments& a) {
   a.T.sort(a.region(0), a.region(1), a.region(2), {a.number("dim"), a.flag("descending")}, a.where);
 }
@@ -274,6 +281,8 @@ void sync_warp(const Arguments& a) { a.T.sync_warp(a.where); }
 void mbarrier_init(const Arguments& a) { a.T.mbarrier_init(a.element(0), a.scalar(1)); }
 void mbarrier_arrive(const Arguments& a) { a.T.mbarrier_arrive(a.element(0), a.where); }
 void mbarrier_wait(const Arguments& a) { a.T.mbarrier_wait(a.element(0), a.scalar(1)); }
+void try_cancel(const Arguments& a) { a.T.try_cancel(a.region(0), a.element(1), a.where); }
+Value query_cancel(const Arguments& a) { return a.T.query_cancel(a.region(0), a.where); }
 Value address_of(const Arguments& a) { return Builder::address_of(a.element(0)); }
 
 void ptx(const Arguments& a) {

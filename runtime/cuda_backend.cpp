@@ -207,6 +207,29 @@ void CudaBackend::reserve_shared(const LoadedKernel& kernel, int64_t bytes) cons
         "reserve shared memory", kernel.where);
 }
 
+uint32_t CudaBackend::resident_blocks(const LoadedKernel& kernel, const LaunchShape& shape, int cluster) const {
+  int count = 0;
+  int times = cluster;
+  CUresult result = CUDA_SUCCESS;
+  if (cluster > 1) {
+    // Clusters must lie within groups of multiprocessors, so some may go unused.
+    const CUlaunchConfig config{static_cast<unsigned>(cluster), 1, 1, shape.block[0], 1, 1, shape.shared_bytes};
+    result = driver_.occupancy_max_clusters(&count, kernel.function, &config);
+  } else {
+    driver_.device_get_attribute(&times, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device_);
+    result =
+        driver_.occupancy_max_blocks(&count, kernel.function, static_cast<int>(shape.block[0]), shape.shared_bytes);
+  }
+  check(result, fmt::format("find the occupancy of the kernel '{}'", kernel.name), kernel.where);
+  return std::max(count, 1) * times;  // If none fits, the launch says why.
+}
+
+void CudaBackend::encode(const tilepp_maps::Tensor& tensor, CUtensorMap& map, const LoadedKernel& kernel) const {
+  if (const CUresult result = tilepp_maps::encode(driver_.tensor_map_encode_tiled, tensor, map))
+    check(result, fmt::format("make a tensor map for the kernel '{}', which .tma = false avoids", kernel.name),
+          kernel.where);
+}
+
 void CudaBackend::launch(const LoadedKernel& kernel, const LaunchShape& shape, void** parameters,
                          const LaunchOptions& options) {
   const std::unique_lock lock = lock_simulator();

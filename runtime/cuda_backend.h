@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "codegen/tensor_maps.h"
 #include "ir/lowered.h"
 #include "ir/target.h"
 #include "runtime/backend.h"
@@ -84,6 +85,9 @@ class CudaBackend final : public Backend {
             std::span<const ir::SharedTile> tiles);
   /// Lets the kernel have that much dynamic shared memory.
   void reserve_shared(const LoadedKernel& kernel, int64_t bytes) const;
+  /// The blocks, in whole clusters of `cluster`, that the device runs at once.
+  uint32_t resident_blocks(const LoadedKernel& kernel, const LaunchShape& shape, int cluster) const;
+  void encode(const tilepp_maps::Tensor& tensor, CUtensorMap& map, const LoadedKernel& kernel) const;
   void launch(const LoadedKernel& kernel, const LaunchShape& shape, void** parameters, const LaunchOptions& options);
   /// Makes the pool, which cannot be done while a stream is being captured.
   void prepare_temporaries();

@@ -19,11 +19,41 @@ class Parameters {
     values_[index] = bits;
     pointers_[index] = &values_[index];
   }
+  void set(size_t index, CUtensorMap& map) { pointers_[index] = &map; }
   void** data() { return pointers_.data(); }
 
  private:
   Scratch<uint64_t, 64> values_;
   Scratch<void*, 64> pointers_;
+};
+
+/// A parameter that is a tensor map.
+struct MappedTensor {
+  size_t parameter;
+  std::vector<HostExpr> shape;
+  std::vector<HostExpr> strides;
+  tilepp_maps::Tensor fixed;  ///< The fields that are the same at each launch.
+
+  MappedTensor(size_t index, const ir::KernelParameter& mapped, const Slots& slots, const Location& where)
+      : parameter(index),
+        shape(resolve(mapped.tensor->shape, slots, where)),
+        strides(resolve(mapped.tensor->strides, slots, where)),
+        fixed{.element_bytes = size_of(mapped.tensor->dtype),
+              .rank = static_cast<int>(shape.size()),
+              .swizzle_bytes = mapped.map->swizzle_bytes} {
+    ensure(fixed.rank <= tilepp_maps::max_rank && mapped.map->box.size() == shape.size(), "a map fits its tensor");
+    std::ranges::copy(mapped.map->box, fixed.box);
+  }
+
+  tilepp_maps::Tensor at(uint64_t address, Frame frame) const {
+    tilepp_maps::Tensor tensor = fixed;
+    tensor.data = reinterpret_cast<const void*>(address);
+    for (int axis = 0; axis < tensor.rank; ++axis) {
+      tensor.shape[axis] = shape[axis].integer(frame);
+      tensor.strides[axis] = strides[axis].integer(frame);
+    }
+    return tensor;
+  }
 };
 
 bool is_empty(const std::vector<HostExpr>& grid, Frame frame) {
@@ -56,6 +86,8 @@ struct KernelLauncher::Compiled {
   LaunchShape shape;
   std::vector<HostExpr> grid;
   std::vector<HostExpr> parameters;
+  std::vector<MappedTensor> maps;
+  uint32_t most_blocks = UINT32_MAX;  ///< Along x.
 };
 
 KernelLauncher::KernelLauncher(const ir::KernelSource& source, const Slots& slots, CudaBackend& device)
@@ -86,6 +118,13 @@ void KernelLauncher::launch(Frame frame, const LaunchOptions& options) {
   fill_grid(compiled.grid, frame, compiled.kernel, shape);
   Parameters parameters(compiled.parameters.size());
   for (size_t i = 0; i < compiled.parameters.size(); ++i) parameters.set(i, compiled.parameters[i].bits(frame));
+  Scratch<CUtensorMap, 16> maps(compiled.maps.size());
+  for (size_t i = 0; i < compiled.maps.size(); ++i) {
+    const MappedTensor& mapped = compiled.maps[i];
+    device_.encode(mapped.at(compiled.parameters[mapped.parameter].bits(frame), frame), maps[i], compiled.kernel);
+    parameters.set(mapped.parameter, maps[i]);
+  }
+  shape.grid[0] = std::min(shape.grid[0], compiled.most_blocks);
   device_.launch(compiled.kernel, shape, parameters.data(), options);
 }
 
@@ -130,12 +169,17 @@ const KernelLauncher::Compiled& KernelLauncher::compile(ir::Variant variant) {
   compiled->shape.shared_bytes = kernel.shared_bytes;
   compiled->grid = resolve(kernel.grid, slots_, kernel.where);
   for (const ir::KernelParameter& parameter : kernel.parameters) {
-    if (parameter.tensor) loaded.tensors.emplace_back(compiled->parameters.size(), parameter.tensor->name);
+    if (parameter.map) {
+      compiled->maps.emplace_back(compiled->parameters.size(), parameter, slots_, kernel.where);
+    } else if (parameter.tensor) {
+      loaded.tensors.emplace_back(compiled->parameters.size(), parameter.tensor->name);
+    }
     compiled->parameters.push_back(parameter.tensor ? HostExpr(parameter.tensor, slots_)
                                                     : HostExpr(parameter.value, slots_, kernel.where));
   }
   device_.load(loaded, compile_kernels({&kernel, 1}, {&source_, 1}, device_.binary_arch()), kernel.name, kernel.tiles);
   device_.reserve_shared(loaded, kernel.shared_bytes);
+  if (kernel.resident_blocks) compiled->most_blocks = device_.resident_blocks(loaded, compiled->shape, kernel.cluster);
   newest_.store(compiled_.emplace_back(std::move(compiled)).get(), std::memory_order_release);
   return *compiled_.back();
 }

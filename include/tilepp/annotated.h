@@ -59,6 +59,13 @@ struct ReduceOptions {
   builtin::Values identity = {};  ///< For `T.reduce`.
 };
 
+struct GemmOptions {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool clear_accum = false;  ///< `c = a * b`, whatever `c` held.
+  bool tf32 = false;         ///< f32 operands may be rounded to 10 bits of mantissa, for the tensor cores.
+};
+
 struct SortOptions {
   int dim = -1;
   bool descending = false;
@@ -68,6 +75,9 @@ struct AtomicOptions {
   /// By default relaxed; but acquire for `atomic_load`, and release for `atomic_store`.
   builtin::Optional<MemoryOrder> order = {};
 };
+
+/// What `T.query_cancel` gives when no block was cancelled.
+inline constexpr uint32_t no_block = 0xFFFFFFFF;
 
 struct CallOptions {
   index_t shared_bytes = 0;  ///< Dynamic shared memory.
@@ -165,6 +175,9 @@ struct Language {
   static constexpr Tuple<Plain<E>...> tuple(E... values) {
     return {values...};
   }
+
+  /// In a kernel: `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition.
+  static void gemm(const AnyRegion& a, const AnyRegion& b, const AnyRegion& c, GemmOptions options = {});
 
   /// On the host. `indices` holds 32-bit or 64-bit integers.
   static void sort(const AnyRegion& source, const AnyRegion& values, const AnyRegion& indices,
@@ -277,6 +290,10 @@ struct Language {
   static void mbarrier_arrive(uint64_t& barrier);
   /// Waits for the end of the phase with this parity: 0 for the first, then 1, and so on.
   static void mbarrier_wait(uint64_t& barrier, index_t parity);
+  /// From sm_100a on: asks to cancel a block that has not started. `answer` is a shared tile of 16 bytes.
+  static void try_cancel(const AnyRegion& answer, uint64_t& barrier);
+  /// Once the barrier's phase has ended: the index of the block that was cancelled, or `no_block`.
+  static uint32_t query_cancel(const AnyRegion& answer);
   /// `%0`, `%1`, ... in `text` stand for the outputs, which are variables or elements, and then the inputs.
   static void ptx(const char* text, Outputs outputs = {}, Values inputs = {});
   /// An input of `ptx`: 64 bits for a global element, 32 for a shared one.

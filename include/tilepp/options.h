@@ -22,9 +22,6 @@ struct KernelOptions {
   bool operator==(const KernelOptions&) const = default;
 };
 
-/// What `T.query_cancel` gives when no block was cancelled.
-inline constexpr uint32_t no_block = 0xFFFFFFFF;
-
 enum class MemoryOrder : uint8_t { relaxed, acquire, release, acq_rel };
 
 /// A fragment's layout. Along each axis a thread holds `elements` neighbours, `lanes` lanes of a warp hold

@@ -80,6 +80,11 @@ const SharedBody shared_bodies[] = {
            T.annotate_layout(f, Blocked{.elements = {1, 2}, .lanes = {8, 4}});
            T.copy(x(b, 0), s, {.fill = a}); T.copy(T.transposed(s), f); T.copy(T.view(f, {64}), y(b, all));
            T.copy(T.view(s, {64}, i32)(slice(1, 8, 2)), k(b, 0)); y(b, 0) = x.shape(-2); T.print("{}", s))
+  ON_HOST(for (auto [i, j] : T.Kernel(N, 2, {.block_group = 4, .cluster = 2, .tma = false})) y(i, j) = a;
+          for (auto i : T.Kernel(N, {.warp_specialize = false})) y(i, 0) = a)
+  IN_BLOCK(auto s = T.alloc_shared({64, 64}, f32); auto f = T.alloc_fragment({64, 64}, f32); T.copy(x(b, 0), s);
+           T.gemm(s, s, f, {.transpose_a = true, .clear_accum = true}); T.gemm(f, s, s, {.transpose_b = true, .tf32 = true}))
+  IN_THREADS(auto words = T.alloc_shared({1}, u64); T.try_cancel(s, words(0)); k(b, 2) = T.query_cancel(s) != no_block)
   IN_BLOCK(TILEPP_SCANS(SCAN))
   IN_BLOCK(TILEPP_REDUCTIONS(REDUCTION) T.reduce_sum(x(b, all), y(b, 0), {.clear = false}))
   IN_BLOCK(T.scan(x(b, all), y(b, all), [&](auto l, auto r) { return l * a + r; }, {.exclusive = true, .identity = 1});

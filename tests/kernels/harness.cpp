@@ -137,6 +137,11 @@ Runner::Runner(Program program, const RunOptions& options) : program_(std::move(
   const std::string name = on_gpu() ? "the GPU" : "the simulator";
   for (int seed = 1; seed <= options.seeds; ++seed, ++device.seed)
     add({fmt::format("{}, seed {}", name, seed), device});
+  for (const char* arch : options.other_archs) {
+    if (!arch || (on_gpu() && std::string_view(arch) != "sm_80")) continue;
+    add({fmt::format("{}, for {}", name, arch), device});
+    backends_.back()->options.arch = arch;
+  }
   if (!options.thorough && !std::getenv("TILEPP_TEST_THOROUGH")) return;
   add({.name = name + ", misaligned", .options = device, .misaligned = true});
   if (!on_gpu()) device.arch = "sm_80";

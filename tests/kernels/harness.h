@@ -41,6 +41,8 @@ struct RunOptions {
   bool compiled = true;     ///< Off for faults that only the reference interpreter can see.
   int seeds = 1;            ///< The number of schedules that the simulator tries.
   int resident_blocks = 0;  ///< As in DeviceOptions.
+  /// Also compiles for these. Of them, a GPU runs only sm_80's code, which any can.
+  std::array<const char*, 3> other_archs = {};
 };
 inline constexpr RunOptions thorough{.thorough = true};
 

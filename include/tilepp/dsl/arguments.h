@@ -64,6 +64,9 @@ struct AtomicOptions {
   std::optional<MemoryOrder> order = {};
 };
 
+/// What `T.query_cancel` gives when no block was cancelled.
+inline constexpr uint32_t no_block = 0xFFFFFFFF;
+
 struct CallOptions {
   Expr shared_bytes = 0;  ///< Dynamic shared memory.
 };

@@ -1,0 +1,50 @@
+#pragma once
+
+// Encodes a tensor map at launch. The runtime calls this, and each exported source holds a copy, so it is C++17.
+
+#include <cuda.h>
+
+#include <cstdint>
+
+namespace tilepp_maps {
+
+inline constexpr int max_rank = 5;
+
+/// Axes go outermost first, and strides count elements.
+struct Tensor {
+  const void* data;
+  int element_bytes;
+  int rank;
+  long long shape[max_rank];
+  long long strides[max_rank];
+  int box[max_rank];
+  int swizzle_bytes;
+};
+
+inline CUresult encode(decltype(&cuTensorMapEncodeTiled) encode_tiled, const Tensor& tensor, CUtensorMap& map) {
+  cuuint64_t shape[max_rank];
+  cuuint64_t pitches[max_rank];
+  cuuint32_t box[max_rank];
+  const cuuint32_t steps[max_rank] = {1, 1, 1, 1, 1};
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    const int ours = tensor.rank - 1 - axis;
+    shape[axis] = tensor.shape[ours];
+    pitches[axis] = tensor.strides[ours] * tensor.element_bytes;
+    box[axis] = tensor.box[ours];
+  }
+  // A copy only moves bits, so the size is all that matters of the type.
+  const int bytes = tensor.element_bytes;
+  const CUtensorMapDataType type = bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                   : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                   : bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                                : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  const CUtensorMapSwizzle swizzle = tensor.swizzle_bytes == 32    ? CU_TENSOR_MAP_SWIZZLE_32B
+                                     : tensor.swizzle_bytes == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
+                                     : tensor.swizzle_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B
+                                                                   : CU_TENSOR_MAP_SWIZZLE_NONE;
+  return encode_tiled(&map, type, tensor.rank, const_cast<void*>(tensor.data), shape, pitches + 1, box, steps,
+                      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+}  // namespace tilepp_maps
