@@ -120,7 +120,8 @@ void Memory::write(const Value& object, const Value& value, const Location& wher
     dsl::store(place->region.at(place->indices, where), scalar_in(value, where), where);
   } else if (const auto* aggregate = object.as<Aggregate>()) {
     const std::vector<Value> parts = parts_of(value);
-    for (size_t i = 0; i < aggregate->parts->size(); ++i) write((*aggregate->parts)[i], parts.at(i), where);
+    if (parts.size() != aggregate->parts->size()) fail_to_vary(where);
+    for (size_t i = 0; i < parts.size(); ++i) write((*aggregate->parts)[i], parts[i], where);
   } else if (object.as<LocalArray>()) {
     const std::vector<Value> parts = parts_of(value);
     for (index_t i = 0; i < std::ssize(parts); ++i) write(subscript(object, integer(i), where), parts[i], where);

@@ -49,7 +49,7 @@ KernelDeclaration find(const Declarations& kernels, const std::string& spelling,
   return kernel;
 }
 
-Declarations choose(const Declarations& kernels, const Request& request) {
+Declarations requested_of(const Declarations& kernels, const Request& request) {
   if (kernels.empty())
     throw Error({}, fmt::format("'{}' has no kernel; mark a function with TILEPP_KERNEL", request.path));
   Declarations chosen;
@@ -78,7 +78,7 @@ struct Selection {
 
 /// Clang instantiates a template only while it parses. So a file is parsed twice if it must be read to learn which
 /// templates are wanted.
-Selection select(const Request& request, std::ostream& diagnostics) {
+Selection select_kernels(const Request& request, std::ostream& diagnostics) {
   const std::string text = request.text ? *request.text : read_file(request.path);
   const auto parse = [&](const std::vector<std::string>& instances) {
     return std::make_unique<ParsedFile>(request, text, instances, diagnostics);
@@ -92,7 +92,7 @@ Selection select(const Request& request, std::ostream& diagnostics) {
 
   Selection selection{parse({})};
   if (selection.file->has_errors()) return selection;
-  const Declarations chosen = choose(selection.file->kernels(), request);
+  const Declarations chosen = requested_of(selection.file->kernels(), request);
   if (std::ranges::all_of(chosen, &KernelDeclaration::function)) return {std::move(selection.file), chosen};
   std::vector<std::string> instances;
   for (const KernelDeclaration& kernel : chosen) {
@@ -109,7 +109,7 @@ Selection select(const Request& request, std::ostream& diagnostics) {
   return selection;
 }
 
-Program translate(const KernelDeclaration& kernel, ParsedFile& file) {
+Program translate_or_refuse(const KernelDeclaration& kernel, ParsedFile& file) {
   Translator translator(kernel.function);
   const auto show_warnings = [&] {
     for (const Remark& warning : translator.warnings()) file.report(Severity::warning, warning.where, warning.message);
@@ -129,12 +129,12 @@ Program translate(const KernelDeclaration& kernel, ParsedFile& file) {
 }  // namespace
 
 Translation::Translation(const Request& request, std::ostream& diagnostics) {
-  Selection selection = select(request, diagnostics);
+  Selection selection = select_kernels(request, diagnostics);
   file_ = std::move(selection.file);
   file_->release_diagnostics();
   if (file_->has_errors()) throw Refused();
   for (const KernelDeclaration& kernel : selection.kernels)
-    kernels_.push_back({translate(kernel, *file_), kernel.template_arguments});
+    kernels_.push_back({translate_or_refuse(kernel, *file_), kernel.template_arguments});
 }
 
 Translation::~Translation() = default;

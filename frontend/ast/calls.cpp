@@ -12,12 +12,12 @@ constexpr int most_calls = 200'000;
 constexpr size_t deepest_call = 256;
 
 /// A call's object and its arguments, however it is written.
-struct Operands {
+struct CallOperands {
   const clang::Expr* object = nullptr;
   llvm::ArrayRef<const clang::Expr*> arguments;
 };
 
-Operands operands_of(const clang::CallExpr* expr, const clang::FunctionDecl* callee) {
+CallOperands operands_of(const clang::CallExpr* expr, const clang::FunctionDecl* callee) {
   const llvm::ArrayRef arguments(expr->getArgs(), expr->getNumArgs());
   if (const auto* call = dyn_cast<clang::CXXMemberCallExpr>(expr))
     return {call->getImplicitObjectArgument(), arguments};
@@ -166,6 +166,10 @@ Translator::Frame Translator::frame_for(const clang::FunctionDecl* callee, const
   const clang::FunctionDecl* definition = nullptr;
   if (name == "__assert_fail") fail(where, "a kernel cannot use `assert`; use T.require");
   if (name == "printf") fail(where, "a kernel cannot call 'printf'; use T.print");
+  if (llvm::StringRef plain = name; callee->getBuiltinID() != 0 && !callee->isDefined()) {
+    plain.consume_front("__builtin_");
+    fail(where, "the library function '{}' is not among those that a kernel can call", plain.str());
+  }
   if (!callee->getBody(definition))
     fail(where, "'{}' has no body here, and a kernel can call only functions whose definitions it sees", name);
   if (definition->isVariadic()) fail(where, "a kernel cannot call '{}', which takes `...`; use a parameter pack", name);

@@ -15,4 +15,9 @@ using llvm::dyn_cast_or_null;
 using llvm::isa;
 using llvm::isa_and_nonnull;
 
+/// Of an instance of a class template.
+inline const clang::TemplateArgumentList& arguments_of(clang::QualType type) {
+  return cast<clang::ClassTemplateSpecializationDecl>(type->getAsCXXRecordDecl())->getTemplateArgs();
+}
+
 }  // namespace tilepp::frontend

@@ -12,10 +12,6 @@ namespace {
 /// An initialized array is translated an element at a time.
 constexpr uint64_t largest_initialized_array = 1 << 16;
 
-const clang::TemplateArgumentList& arguments_of(clang::QualType type) {
-  return cast<clang::ClassTemplateSpecializationDecl>(type->getAsCXXRecordDecl())->getTemplateArgs();
-}
-
 const clang::APValue& element_of(const clang::APValue& array, unsigned i) {
   return i < array.getArrayInitializedElts() ? array.getArrayInitializedElt(i) : array.getArrayFiller();
 }
@@ -52,6 +48,8 @@ std::string objection_to(const clang::Stmt* code) {
     case Stmt::CaseStmtClass:
     case Stmt::DefaultStmtClass: return "in a kernel, a `case` label must stand directly in its `switch`";
     case Stmt::StmtExprClass: return "a kernel cannot use a statement expression; call a lambda";
+    case Stmt::CXXInheritedCtorInitExprClass: return "a kernel cannot use an inherited constructor; write one out";
+    case Stmt::BinaryConditionalOperatorClass: return "a kernel cannot use `a ?: b`; write `a ? a : b`";
     default: break;
   }
   if (const auto* conversion = dyn_cast<clang::CastExpr>(code))
@@ -84,9 +82,12 @@ Program Translator::translate() {
 
 std::vector<Remark> Translator::call_notes() const {
   std::vector<Remark> notes;
+  const auto is_library = [&](size_t i) {
+    return context_.getSourceManager().isInSystemHeader(frames_[i]->function->getLocation());
+  };
   for (size_t i = frames_.size(); i-- > 1;) {
     const clang::FunctionDecl* function = frames_[i]->function;
-    if (context_.getSourceManager().isInSystemHeader(function->getLocation())) continue;
+    if (is_builtin(function) || (is_library(i) && is_library(i - 1))) continue;
     const auto* method = dyn_cast<clang::CXXMethodDecl>(function);
     const bool is_lambda = method && method->getParent()->isLambda();
     notes.push_back({frames_[i]->call_site, is_lambda
@@ -208,22 +209,29 @@ Value Translator::constant_pointer(const clang::APValue& known, const Location& 
 }
 
 Value Translator::constant_variable(const clang::ValueDecl* declaration, const Location& where) {
-  if (const auto found = constants_.find(declaration); found != constants_.end()) return found->second;
-  const clang::APValue* known = nullptr;
-  if (const auto* argument = dyn_cast<clang::TemplateParamObjectDecl>(declaration)) known = &argument->getValue();
-  if (const auto* variable = dyn_cast<clang::VarDecl>(declaration)) {
-    const clang::VarDecl* definition = nullptr;
-    const bool is_fixed = variable->getType()->isReferenceType() || variable->getType().isConstant(context_);
-    if (is_fixed && variable->getAnyInitializer(definition)) known = definition->evaluateValue();
-    if (!known && variable->hasLocalStorage())
-      fail(where, "'{}' is used before it is initialized", variable->getNameAsString());
+  const std::string name = declaration->getNameAsString();
+  if (const auto found = constants_.find(declaration); found != constants_.end()) {
+    if (found->second.as<Nothing>()) fail(where, "a kernel cannot use '{}', whose value refers to itself", name);
+    return found->second;
   }
-  if (!known)
-    fail(where, "'{}' is a variable that lives outside the kernel; make it constexpr, or pass it as a parameter",
-         declaration->getNameAsString());
-  // A constant that points into itself finds this in place of an endless search.
-  constants_[declaration] = record_of({});
-  return constants_[declaration] = constant(*known, declaration->getType(), where);
+  if (const auto* argument = dyn_cast<clang::TemplateParamObjectDecl>(declaration))
+    return constant(argument->getValue(), declaration->getType(), where);
+  const auto* variable = dyn_cast<clang::VarDecl>(declaration);
+  if (!variable) fail(where, "a kernel cannot use '{}' as a value", name);
+  const bool is_fixed = variable->getType()->isReferenceType() || variable->getType().isConstQualified();
+  const clang::VarDecl* definition = nullptr;
+  const clang::Expr* initializer = is_fixed ? variable->getAnyInitializer(definition) : nullptr;
+  const clang::APValue* known = initializer ? definition->evaluateValue() : nullptr;
+  if (!known && variable->hasLocalStorage()) fail(where, "'{}' is used before it is initialized", name);
+  if (!known && (!initializer || variable->isStaticLocal() || !is_pure(initializer)))
+    fail(where, "'{}' is a variable that lives outside the kernel; make it constexpr, or pass it as a parameter", name);
+
+  constants_[declaration] = {};
+  if (known) return constants_[declaration] = constant(*known, declaration->getType(), where);
+  // Such as `const float scale = std::sqrt(2.0f)`, which C++ computes only when the program starts.
+  Value computed = value(initializer);
+  constants_.erase(declaration);
+  return computed;
 }
 
 std::optional<Value> Translator::folded(const clang::Expr* expr) {

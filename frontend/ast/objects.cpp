@@ -32,6 +32,7 @@ Value Translator::address(const clang::Expr* expr, Access access) {
     return characters_of(text, array->getZExtSize(), scalar_type(array->getElementType(), locate(expr)));
   }
   if (const auto* temporary = dyn_cast<clang::MaterializeTemporaryExpr>(expr)) expr = temporary->getSubExpr();
+  if (isa<clang::CXXStdInitializerListExpr>(expr)) return value(expr);
   if (expr->isPRValue()) {
     const clang::CXXRecordDecl* record = expr->getType()->getAsCXXRecordDecl();
     return object(expr, {"", access == Access::any || (record && record->hasMutableFields())});
@@ -219,7 +220,8 @@ Value Translator::construction(const clang::CXXConstructExpr* expr, const Storag
     if (const std::optional<DType> narrow = dtype_of(expr->getType()))
       return memory_.create(Builder::cast({scalar(expr->getArg(0)), where}, *narrow), storage, where);
     std::vector<Value> list;
-    for (const clang::Expr* entry : expr->arguments()) list.push_back(address(entry));
+    const bool names_objects = is_builtin_class(expr->getType(), "Outputs");
+    for (const clang::Expr* entry : expr->arguments()) list.push_back(names_objects ? address(entry) : value(entry));
     return record_of(std::move(list));
   }
   const std::function<Value(clang::QualType, const Storage&)> each = [&](clang::QualType type, const Storage& kept) {

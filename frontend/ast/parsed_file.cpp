@@ -29,13 +29,13 @@ std::string instantiations(const std::vector<std::string>& instances) {
   return code;
 }
 
-struct Invocation {
+struct ClangCommand {
   std::vector<std::string> flags;
   std::string path;
   std::string directory;
 };
 
-Invocation from_database(const Request& request) {
+ClangCommand from_database(const Request& request) {
   namespace tooling = clang::tooling;
   std::string problem;
   const auto database = tooling::CompilationDatabase::loadFromDirectory(request.build_directory, problem);
@@ -65,13 +65,13 @@ Invocation from_database(const Request& request) {
   return {flags, path.str().str(), command.Directory};
 }
 
-Invocation invocation_for(const Request& request) {
-  Invocation invocation = request.build_directory.empty() ? Invocation{{}, request.path} : from_database(request);
-  std::vector<std::string>& flags = invocation.flags;
+ClangCommand command_for(const Request& request) {
+  ClangCommand command = request.build_directory.empty() ? ClangCommand{{}, request.path} : from_database(request);
+  std::vector<std::string>& flags = command.flags;
   flags.insert(flags.begin(), {"clang++", "-std=c++20", "-D__TILEPP__", "-resource-dir", TILEPP_CLANG_RESOURCE_DIR});
   flags.insert(flags.end(), request.clang_flags.begin(), request.clang_flags.end());
-  flags.insert(flags.end(), {"-I", request.include_directory, "-x", "c++", "--", invocation.path});
-  return invocation;
+  flags.insert(flags.end(), {"-I", request.include_directory, "-x", "c++", "--", command.path});
+  return command;
 }
 
 /// Prints as Clang does, and remembers where the first error was.
@@ -163,15 +163,14 @@ ParsedFile::ParsedFile(const Request& request, const std::string& text, const st
   state_->text_size = text.size();
   state_->options->ShowColors = request.color;
   state_->pending_stream.enable_colors(request.color);
-  const Invocation invocation = invocation_for(request);
+  const ClangCommand command = command_for(request);
   std::vector<const char*> flags;
-  for (const std::string& flag : invocation.flags) flags.push_back(flag.c_str());
+  for (const std::string& flag : command.flags) flags.push_back(flag.c_str());
   // This file system has a working directory of its own, so the process keeps its.
   const llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files = llvm::vfs::createPhysicalFileSystem();
-  if (!invocation.directory.empty()) files->setCurrentWorkingDirectory(invocation.directory);
+  if (!command.directory.empty()) files->setCurrentWorkingDirectory(command.directory);
   const clang::ASTUnit::RemappedFile source(
-      invocation.path,
-      llvm::MemoryBuffer::getMemBufferCopy(text + instantiations(instances), invocation.path).release());
+      command.path, llvm::MemoryBuffer::getMemBufferCopy(text + instantiations(instances), command.path).release());
 
   state_->unit = clang::ASTUnit::LoadFromCommandLine(
       flags.data(), flags.data() + flags.size(), std::make_shared<clang::PCHContainerOperations>(), state_->engine,

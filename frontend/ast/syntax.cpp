@@ -15,10 +15,6 @@ bool is_namespace(const clang::DeclContext* context, llvm::StringRef name) {
   return space && space->getName() == name;
 }
 
-const clang::TemplateArgumentList& arguments_of(const clang::CXXRecordDecl* record) {
-  return cast<clang::ClassTemplateSpecializationDecl>(record)->getTemplateArgs();
-}
-
 std::optional<DType> dtype_of_number(const clang::BuiltinType& type) {
   using Kind = clang::BuiltinType;
   switch (type.getKind()) {
@@ -92,6 +88,10 @@ void collect(const clang::Stmt* code, bool is_only_read, Variables& modified) {
     collect(child, operands_are_only_read(code, is_only_read), modified);
 }
 
+bool needs_variables(const clang::CXXRecordDecl* record, clang::QualType type) {
+  return !is_builtin(record) && (!type.isConstQualified() || record->hasMutableFields());
+}
+
 bool is_pure(const clang::Stmt* code, int depth);
 
 /// A function that is one `return` of a pure expression, and leaves its parameters alone.
@@ -102,10 +102,11 @@ bool is_formula(const clang::FunctionDecl* function, int depth) {
     return false;
   Variables modified;
   collect_modified(definition, modified);
-  const auto is_modified = [&](const clang::ParmVarDecl* parameter) {
-    return !parameter->getType()->isReferenceType() && modified.contains(parameter);
+  const auto needs_variable = [&](const clang::ParmVarDecl* parameter) {
+    const clang::QualType type = parameter->getType();
+    return type->isRValueReferenceType() || (!type->isReferenceType() && modified.contains(parameter));
   };
-  return llvm::none_of(definition->parameters(), is_modified) && is_pure(body, depth + 1);
+  return llvm::none_of(definition->parameters(), needs_variable) && is_pure(body, depth + 1);
 }
 
 bool is_pure_function(const clang::FunctionDecl* function, int depth) {
@@ -122,10 +123,11 @@ bool is_pure(const clang::Stmt* code, int depth) {
     return false;
   if (const auto* construction = dyn_cast<clang::CXXConstructExpr>(code))
     if (!construction->getConstructor()->isTrivial() && !is_operation(construction->getConstructor())) return false;
-  if (const auto* temporary = dyn_cast<clang::MaterializeTemporaryExpr>(code))
-    if (!temporary->getType().isConstQualified() && temporary->getType()->isRecordType() &&
-        !is_builtin(temporary->getType()->getAsRecordDecl()))
-      return false;
+  // A temporary that is not const may need a variable. The header's own types need none unless a function binds them.
+  if (const auto* temporary = dyn_cast<clang::MaterializeTemporaryExpr>(code)) {
+    const clang::CXXRecordDecl* record = temporary->getType()->getAsCXXRecordDecl();
+    if (record ? needs_variables(record, temporary->getType()) : !temporary->getType().isConstQualified()) return false;
+  }
   if (const auto* binary = dyn_cast<clang::BinaryOperator>(code); binary && binary->isAssignmentOp()) return false;
   if (const auto* unary = dyn_cast<clang::UnaryOperator>(code); unary && unary->isIncrementDecrementOp()) return false;
   return !isa<clang::StmtExpr>(code) &&
@@ -173,12 +175,12 @@ std::optional<DType> dtype_of(const clang::QualType& type) {
   if (is_builtin_class(type, "Dim")) return i64;
   if (!is_builtin_class(type, "NarrowFloat")) return std::nullopt;
   constexpr DType formats[] = {f16, bf16, f8e4m3, f8e5m2};
-  return formats[arguments_of(type->getAsCXXRecordDecl())[0].getAsIntegral().getZExtValue()];
+  return formats[arguments_of(type)[0].getAsIntegral().getZExtValue()];
 }
 
 clang::QualType element_type_of(const clang::QualType& type) {
-  if (is_builtin_class(type, "Region")) return arguments_of(type->getAsCXXRecordDecl())[0].getAsType();
-  if (is_builtin_class(type, "Tensor")) return arguments_of(type->getAsCXXRecordDecl())[1].getAsType();
+  if (is_builtin_class(type, "Region")) return arguments_of(type)[0].getAsType();
+  if (is_builtin_class(type, "Tensor")) return arguments_of(type)[1].getAsType();
   return {};
 }
 

@@ -8,7 +8,7 @@
 #include <tilepp/annotated/types.h>
 
 #ifdef __clang__
-#define TILEPP_KERNEL [[clang::annotate("tilepp_kernel")]]
+#define TILEPP_KERNEL __attribute__((annotate("tilepp_kernel")))
 #else
 #define TILEPP_KERNEL
 // A block's index often goes unused, and GCC has no way to excuse only that.
@@ -201,7 +201,7 @@ struct Language {
   static E atomic_load(const E& source, AtomicOptions options = {});
   static void atomic_store(Scalar auto& target, Scalar auto value, AtomicOptions options = {});
 
-  // Math. Operands convert to their common type, and for a function of floats an integer converts to float.
+  // Math. Operands convert to their common type, and for a function of floats an integer converts to double.
 
   // clang-format off
 #define TILEPP_UNARY(function) template <Scalar A> static Floating<A> function(A x);

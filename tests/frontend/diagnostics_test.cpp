@@ -41,7 +41,7 @@ void expect_error(const std::string& before, const std::string& body, const std:
 TEST(Diagnostics, OfCalls) {
   expect_error("int r(int n) { return n ? @r(n - 1) : 0; }", "y(0) = r(n);", "'r' calls itself");
   expect_error("float g(float);", "y(0) = @g(x(0));", "'g' has no body");
-  expect_error("extern \"C\" float tgammaf(float);", "y(0) = @tgammaf(x(0));", "'tgammaf' has no body");
+  expect_error("extern \"C\" float tgammaf(float);", "y(0) = @tgammaf(x(0));", "the library function 'tgammaf'");
   expect_error("struct S { virtual int v() { return 1; } }; S& s();", "y(0) = s().@v();", "'v' is virtual");
   expect_error("int v(int n, ...) { return n; }", "y(0) = @v(n, 2);", "takes `...`");
   expect_error("int g(int n) { n++; @}", "y(0) = g(n);", "'g' ends without returning a value");

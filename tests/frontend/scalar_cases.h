@@ -18,7 +18,7 @@
   X(conversions) X(small_updates) X(short_circuits) X(sequencing) X(conditional_objects) X(loops) X(counted_loops) \
   X(switches) X(early_returns) X(references) X(structs) X(constructors) X(lambdas) X(arrays) X(struct_arrays)      \
   X(pointers) X(tables) X(templates) X(standard_types) X(custom_range) X(float_rules)
-#define TILEPP_ROUNDED_CASES(X) X(float_math) X(double_math)
+#define TILEPP_ROUNDED_CASES(X) X(float_math) X(double_math) X(inverse_hyperbolics)
 // clang-format on
 
 // NOLINTBEGIN: these use the language's odd corners on purpose.
@@ -432,6 +432,13 @@ inline double float_math(int a, int b) {
 inline double double_math(int a, int b) {
   const double x = a / 128.0, y = (b + 101) / 16.0;
   return exp2(x) + std::log1p(y) + std::cbrt(y) + std::pow(y, 2) + std::sqrt(b + 100) + std::fmod(y, 0.75) + M_PI;
+}
+
+const float root_two = std::sqrt(2.0f);
+
+inline double inverse_hyperbolics(int a, int b) {
+  const float x = std::pow(root_two, float(a));
+  return b % 3 == 0 ? std::asinh(-x) : b % 2 == 0 ? std::acosh(1 + x) : std::atanh(b / 101.0);
 }
 
 }  // namespace scalar_cases

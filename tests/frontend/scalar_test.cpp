@@ -97,8 +97,9 @@ TEST(Elements, AreObjects) {
 TEST(Elements, AreNotReadBehindAFalseGuard) {
   EXPECT_THAT(after(R"(auto s = T.alloc_shared({2}, f32); T.fill(s, 3);
                        auto at = [&](index_t i) { const float v = s(i); return v; };
+                       auto same = [](auto&& v) { return v; };
                        for (auto i : T.Parallel(4)) {
-                         y(i) = i < 2 && s(i) > 0 ? s(i) : -1.0f;
+                         y(i) = i < 2 && s(i) > 0 && same(s(i) + 1) > 0 ? s(i) : -1.0f;
                          y(i + 4) = (i >= 2 || at(i) > 5) + (i < 2 ? at(i) : 0.0f);
                        })"),
               testing::ElementsAre(3, 3, -1, -1, 3, 3, 1, 1));
@@ -109,8 +110,16 @@ TEST(Regions, PassThroughStructsLambdasAndLists) {
                        auto split = [](Region<float> r) { return Halves{r(slice(0, 4)), r(slice(4, 4))}; };
                        auto [low, high] = split(y);
                        Region<float> parts[] = {low, high};
-                       for (auto part : parts) T.cumsum(part);)"),
-              testing::ElementsAre(1, 3, 6, 10, 5, 11, 18, 26));
+                       for (auto part : parts) T.cumsum(part);
+                       for (auto part : {low, high}) part(0) = 0;)"),
+              testing::ElementsAre(0, 3, 6, 10, 0, 11, 18, 26));
+}
+
+TEST(Options, HoldValuesAndNotVariables) {
+  EXPECT_THAT(after(R"(float pad = -1; const CopyOptions options{.fill = pad}; pad = 0;
+                       constexpr ScanOptions backwards{.dim = 0, .reverse = true};
+                       T.copy(y(slice(6, 4)), y(slice(0, 4)), options); T.cumsum(y(slice(4, 4)), backwards);)"),
+              testing::ElementsAre(7, 8, -1, -1, 26, 21, 15, 8));
 }
 
 TEST(NarrowFloats, RoundOnlyWhereTheirTypeSays) {

@@ -103,7 +103,7 @@ using Plain = typename Pick<is_dim<E>, index_t, E>::type;
 template <class A, class B>
 using Common = decltype(Plain<A>() + Plain<B>());
 template <class E>
-using Floating = typename Pick<is_integer<E>, float, E>::type;
+using Floating = typename Pick<is_integer<E>, double, E>::type;
 
 /// What `T.address_of` gives.
 struct Address {};
@@ -113,6 +113,8 @@ struct Values {
   Values() = default;
   template <class... E>
   Values(const E&... values);
+  Values(const Values&) = default;
+  Values& operator=(const Values&) = delete;
 };
 
 /// A braced list of variables and elements to write.
