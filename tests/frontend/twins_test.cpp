@@ -10,6 +10,7 @@
 #include "samples/rms_norm/kernel.h"
 #include "samples/row_cumsum/kernel.h"
 #include "samples/softmax/kernel.h"
+#include "samples/top_p/kernel.h"
 #include "samples/transpose/kernel.h"
 #include "samples/vector_add/kernel.h"
 #include "samples/window_scan/kernel.h"
@@ -31,6 +32,7 @@ TEST(Twins, OfTheSamples) {
       {"rms_norm<4096, bfloat16>", samples::rms_norm(4096, bf16)},
       {"row_cumsum<128>", samples::row_cumsum(128)},
       {"softmax<1000, half>", samples::softmax(1000, f16)},
+      {"top_p", samples::top_p()},
       {"transpose", samples::transpose()},
       {"vector_add", samples::vector_add()},
       {"vector_add<half>", samples::vector_add(f16)},

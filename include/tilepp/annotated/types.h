@@ -8,6 +8,8 @@
 
 #include <tilepp/options.h>
 
+#include <initializer_list>
+
 #ifdef __TILEPP__
 #pragma clang system_header
 #endif
