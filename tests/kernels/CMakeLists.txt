@@ -9,9 +9,11 @@ tilepp_add_test(kernels
     device_sort_test.cpp
     errors_test.cpp
     escapes_test.cpp
+    gemm_test.cpp
     harness.cpp
     host_test.cpp
     math_test.cpp
+    pipeline_test.cpp
     regions_test.cpp
     scan_test.cpp
   USES tilepp::tilepp)
