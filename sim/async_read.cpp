@@ -52,14 +52,18 @@ bool AsyncRead::is_fenced(Stamp write) {
   return latest_fence_ < fences.size();
 }
 
+bool AsyncRead::is_safe(Stamp write, Space space) {
+  if (write == latest_write_ || write.is_duplicate) return true;
+  if (!is_ordered(write) || (space == Space::shared && !is_fenced(write))) return false;
+  latest_write_ = write;
+  return true;
+}
+
 void AsyncRead::add(const Place& place) {
   if (!warp_.launch.options.checks) return;
   const Accessor accessor(warp_, lane_);
-  const bool is_shared = place.space == Space::shared;
-  if (is_shared) accessor.check_initialized(place);
-  const auto is_wrong = [&](Stamp write) {
-    return !write.is_duplicate && (!is_ordered(write) || (is_shared && !is_fenced(write)));
-  };
+  if (place.space == Space::shared) accessor.check_initialized(place);
+  const auto is_wrong = [&](Stamp write) { return !is_safe(write, place.space); };
   if (const auto conflict = accessor.shadow_of(place).find_write(place.address, place.bytes, is_wrong)) {
     if (!is_ordered(conflict->earlier)) accessor.fail_race(place, false, *conflict);
     fail(FaultKind::missing_wait,

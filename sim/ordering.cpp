@@ -30,7 +30,7 @@ View Ordering::join(View known, View added) {
 }
 
 Ordering::Question& Ordering::answered(const Question& question) {
-  return answered_[(question[0] * 0x9e3779b1 + question[1] * 0x85ebca6b + question[2]) % answered_.size()];
+  return answered_[(question.view * 0x9e3779b1 + question.time * 0x85ebca6b + question.thread) % answered_.size()];
 }
 
 // Breadth first, because the answer is mostly near the root.

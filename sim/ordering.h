@@ -32,6 +32,7 @@ struct Stamp {
   uint32_t is_duplicate : 1 = 0;  // one of several unordered stores of the same value
 
   explicit operator bool() const { return time != 0; }
+  bool operator==(const Stamp&) const = default;
 };
 
 using View = uint32_t;  // 0 knows nothing
@@ -85,9 +86,14 @@ class Ordering {
   uint32_t searches_ = 0;
   std::vector<View> to_visit_;
   // Recent searches that succeeded. Neighbouring accesses ask the same, and a view mostly extends an earlier one.
-  using Question = std::array<uint32_t, 3>;
+  struct Question {
+    View view;
+    uint32_t time;
+    uint32_t thread;
+    bool operator==(const Question&) const = default;
+  };
   Question& answered(const Question& question);
-  std::vector<Question> answered_{4096};
+  std::array<Question, 4096> answered_{};
 };
 
 }  // namespace tilepp::sim

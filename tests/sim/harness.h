@@ -53,8 +53,8 @@ class Gpu {
 
   // A Buffer stands for its pointer. Gives "" or "file:line: message".
   template <class... Arguments>
-  std::string launch(const char* kernel, Shape shape, Arguments... arguments) {
-    void* pointers[] = {&arguments..., nullptr};
+  std::string launch(const char* kernel, Shape shape, const Arguments&... arguments) {
+    void* pointers[] = {const_cast<Arguments*>(&arguments)..., nullptr};
     return launch_packed(kernel, shape, pointers);
   }
 

@@ -4,7 +4,7 @@
 #include <cutlass/gemm/collective/collective_builder.hpp>
 #include <cutlass/gemm/kernel/gemm_universal.hpp>
 
-#include "tests/sim/peers/cutlass_gemm.h"
+#include "tests/sim/peers/cutlass_kernels.h"
 
 namespace {
 

@@ -8,7 +8,7 @@
 
 #include "tests/sim/harness.h"
 #include "tests/sim/matrices.h"
-#include "tests/sim/peers/cutlass_gemm.h"
+#include "tests/sim/peers/cutlass_kernels.h"
 
 namespace tilepp::sim {
 namespace {
@@ -31,7 +31,7 @@ class TritonKernel {
 
   // Triton adds two pointers to scratch memory, which these kernels do not use.
   template <class... Arguments>
-  std::string launch(const char* name, unsigned blocks, Arguments... arguments) {
+  std::string launch(const char* name, unsigned blocks, const Arguments&... arguments) {
     const int shared_bytes = launch_["shared_bytes"];
     driver().func_set_attribute(gpu.function(name), CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
     return gpu.launch(name, {blocks, 128, static_cast<unsigned>(shared_bytes)}, arguments..., 0ULL, 0ULL);
@@ -161,15 +161,30 @@ TEST(Triton, Attention) {
   }
 }
 
+const void* as_halves(Gpu& gpu, const Matrix& matrix) {
+  return reinterpret_cast<void*>(gpu.upload(matrix.encoded("f16")).pointer);
+}
+
+TEST(Cutlass, EachWgmmaLayoutAndStmatrix) {
+  const Operands operands(64, 64, 64, "nt");
+  Gpu gpu(ptx_kernel(""));
+  for (int layout = 0; layout < 8; ++layout) {
+    const auto c = gpu.allocate<float>(operands.c.values.size());
+    ASSERT_TRUE(
+        cute_gemm(layout, as_halves(gpu, operands.a), as_halves(gpu, operands.b), reinterpret_cast<float*>(c.pointer)))
+        << layout;
+    EXPECT_TRUE(c.read() == operands.c.values) << layout;
+  }
+}
+
 TEST(Cutlass, WarpSpecializedGemmWithMulticast) {
   const Operands operands(760, 392, 328, "nt");
   for (const uint64_t seed : {1, 2, 3}) {
     Gpu gpu(ptx_kernel(""), {.seed = seed});
-    const auto input = [&](const Matrix& matrix) {
-      return reinterpret_cast<void*>(gpu.upload(matrix.encoded("f16")).pointer);
-    };
+
     const auto c = gpu.allocate<float>(operands.c.values.size());
-    ASSERT_TRUE(cutlass_gemm(input(operands.a), input(operands.b), reinterpret_cast<float*>(c.pointer), 760, 392, 328));
+    ASSERT_TRUE(cutlass_gemm(as_halves(gpu, operands.a), as_halves(gpu, operands.b),
+                             reinterpret_cast<float*>(c.pointer), 760, 392, 328));
     EXPECT_TRUE(c.read() == operands.c.values);
   }
 }

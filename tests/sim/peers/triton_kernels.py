@@ -17,8 +17,19 @@ COLUMNS = 64
 
 
 @triton.jit
-def gemm(a, b, c, m, n, k, TRANSPOSE_A: tl.constexpr, TRANSPOSE_B: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-         BK: tl.constexpr):
+def gemm(
+    a,
+    b,
+    c,
+    m,
+    n,
+    k,
+    TRANSPOSE_A: tl.constexpr,
+    TRANSPOSE_B: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+):
     """c = a * b. A transposed operand is stored with its axes swapped."""
     rows = tl.program_id(0) // (n // BN) * BM + tl.arange(0, BM)[:, None]
     columns = tl.program_id(0) % (n // BN) * BN + tl.arange(0, BN)[None, :]
@@ -33,8 +44,18 @@ def gemm(a, b, c, m, n, k, TRANSPOSE_A: tl.constexpr, TRANSPOSE_B: tl.constexpr,
 
 
 @triton.jit
-def gemm_tma(a, b, c, n, k, TRANSPOSE_A: tl.constexpr, TRANSPOSE_B: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-             BK: tl.constexpr):
+def gemm_tma(
+    a,
+    b,
+    c,
+    n,
+    k,
+    TRANSPOSE_A: tl.constexpr,
+    TRANSPOSE_B: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+):
     """The same through tensor maps, which also handle the edges."""
     row = tl.program_id(0) // tl.cdiv(n, BN) * BM
     column = tl.program_id(0) % tl.cdiv(n, BN) * BN
