@@ -8,6 +8,7 @@ tilepp_add_library(ops
     monoid.cpp
     radix_sort.cpp
     scan.cpp
+    scan_end_to_end.cpp
     sort.cpp
     sorting_network.cpp
     tiling.cpp

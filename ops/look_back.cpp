@@ -68,16 +68,18 @@ Expr LookBack::total_in_warp(const Expr& line, const Expr& node, const Region& w
   return total;
 }
 
-Region LookBack::publish(const Region& totals, const Expr& first_line, const Expr& tile) const {
+Region LookBack::publish(const Region& totals, const Place& place) const {
   const Region shared = T.alloc_shared(totals.extents(), monoid_.dtype, "tile_totals");
   for (auto i : T.Parallel(totals.shape(0))) {
-    store(first_line + i, tile, totals(i));
+    store(place.first_line + i, place.tile, totals(i));
     shared(i) = totals(i);
   }
   return shared;
 }
 
-Region LookBack::wait_for_earlier(const Region& totals, const Expr& first_line, const Expr& tile, int threads) const {
+Region LookBack::wait_for_earlier(const Region& totals, const Place& place, int threads) const {
+  const Expr& first_line = place.first_line;
+  const Expr& tile = place.tile;
   const index_t lines = *totals.shape(0).constant();
   const index_t warps = std::min<index_t>(threads / warp_size, lines);
   const index_t rounds = (lines + warps - 1) / warps;
@@ -100,12 +102,13 @@ Region LookBack::wait_for_earlier(const Region& totals, const Expr& first_line, 
       }
     };
     const auto publish_if = [&](const Expr& condition, const Expr& i, const Expr& before) {
-      T.If(condition && lane == 0, [&] { store(first_line + i, group_node(group + 1), monoid_(before, totals(i))); });
+      const Expr total = T.if_then_else(place.restarts, totals(i), monoid_(before, totals(i)));
+      T.If(condition && lane == 0, [&] { store(first_line + i, group_node(group + 1), total); });
     };
 
     for_each_line([&](const Expr& round, const Expr& i) {
-      peek(near_node < tile, first_line + i, near_node, near(round, all));
-      peek(0 < far_group && far_group <= group, first_line + i, group_node(far_group), far(round, all));
+      peek(place.since <= near_node && near_node < tile, first_line + i, near_node, near(round, all));
+      peek(place.since < far_group * fan && far_group <= group, first_line + i, group_node(far_group), far(round, all));
     });
     // A group's total goes out before this block waits for earlier groups; otherwise they would form a chain.
     for_each_line([&](const Expr& round, const Expr& i) {

@@ -11,6 +11,9 @@
 // tile's place, so the result has the same bits however blocks are scheduled. Only sections wait for each other in a
 // chain, 1024 tiles apart.
 //
+// Rows may also lie end to end in one line. A total then covers only the last row in its range, and a tile skips the
+// nodes from before its row began.
+//
 // A node is a 64-bit word with a flag beside 32 bits of the value (two words for 64-bit values), so it needs no fence.
 
 #include "ops/monoid.h"
@@ -22,14 +25,22 @@ class LookBack {
   /// On the host: allocates and clears the nodes for `lines` lines of `tiles` tiles.
   LookBack(Builder& T, const Monoid& monoid, const Expr& lines, const Expr& tiles);
 
-  // In the kernel. A block works on tile `tile` of as many lines as `totals` has elements, from `first_line` on.
+  /// A block works on one tile of as many neighbouring lines as it has totals.
+  struct Place {
+    Expr first_line;
+    Expr tile;
+    Expr since = 0;         ///< The tile in which the row of this tile's first element begins.
+    Expr restarts = false;  ///< Whether a row begins in this tile.
+  };
+
+  // In the kernel.
 
   /// Numbers the blocks in the order in which they start. A block that waits only for lower tickets cannot deadlock.
   Expr take_ticket(const Expr& blocks) const;
   /// Returns the totals in shared memory.
-  Region publish(const Region& totals, const Expr& first_line, const Expr& tile) const;
+  Region publish(const Region& totals, const Place& place) const;
   /// Takes what `publish` returned, and returns for each line the total of the tiles before this one.
-  Region wait_for_earlier(const Region& totals, const Expr& first_line, const Expr& tile, int threads) const;
+  Region wait_for_earlier(const Region& totals, const Place& place, int threads) const;
 
  private:
   /// Of a line's nodes: tile `t`'s total is number `t`, and what the group before `g` published is `group_node(g)`.

@@ -12,6 +12,7 @@ namespace {
 
 /// Blocks that keep a large GPU's memory busy.
 constexpr int enough_blocks = 1024;
+constexpr int sector_bytes = 32;
 /// The accumulators of a block that scans whole lines, and of one that looks back. The second are more, since they must
 /// keep memory busy while other blocks wait.
 constexpr int tile_bytes = 16384;
@@ -52,23 +53,33 @@ void scan_long_lines(Builder& T, const ScanJob& job, int lines) {
 }
 
 void scan_rows(Builder& T, const ScanJob& job) {
+  if (job.source.rank() == 1) return scan_long_rows(T, job);
+  const Expr length = job.source.shape(-1);
   const int elements = elements_in(tile_bytes, job);
   std::vector<Case> cases;
-  for (int length = 4; length < elements && job.source.rank() > 1; length *= 4)
-    cases.push_back(
-        {job.source.shape(-1) <= length, [&, length] { scan_within_blocks(T, job, {length, elements / length}); }});
+  if (is_dense(job.source) && is_dense(job.destination)) {
+    // Tiles of rows waste memory traffic on rows that start within a sector, and threads on rows under half their
+    // width.
+    const int per_sector = sector_bytes / std::min(size_of(job.source.dtype()), size_of(job.destination.dtype()));
+    const Expr width = index_t{1} << T.ceildiv(T.ceil_log2(T.min(length, elements)), 2) * 2;
+    cases.push_back({length != 4 && (length % per_sector != 0 || 2 * length < width),
+                     [&] { scan_end_to_end(T, job, {elements_in(look_back_bytes, job)}); }});
+  }
+  for (int width = 4; width < elements; width *= 4)
+    cases.push_back({length <= width, [&, width] { scan_within_blocks(T, job, {width, elements / width}); }});
   cases.push_back({true, [&] { scan_long_rows(T, job); }});
   choose(T, cases);
 }
 
 void scan_columns(Builder& T, const ScanJob& job) {
-  const Expr width = job.source.shape(-1);
-  const auto in_strips = [&](int columns) { return [&, columns] { scan_long_lines(T, job, columns); }; };
-  const Expr strip_elements = job.source.shape(job.axis) * T.min(width, 32);
-  choose(T, {{strip_elements <= 1024, [&] { scan_within_threads(T, job); }},
-             {width <= 4, in_strips(4)},
-             {width <= 8, in_strips(8)},
-             {true, in_strips(32)}});
+  const Expr strip = T.min(job.source.shape(-1), warp_size);
+  const Expr has_lines_for_all = strip == warp_size && product(other_extents(job)) >= enough_blocks * 256;
+  std::vector<Case> cases = {
+      {job.source.shape(job.axis) * strip <= 2048 || has_lines_for_all, [&] { scan_within_threads(T, job); }}};
+  for (int columns = 4; columns < warp_size; columns *= 2)
+    cases.push_back({strip <= columns, [&, columns] { scan_long_lines(T, job, columns); }});
+  cases.push_back({true, [&] { scan_long_lines(T, job, warp_size); }});
+  choose(T, cases);
 }
 
 /// Scans transposed views as the tensors lie in memory.
@@ -116,7 +127,7 @@ void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
     Expr strip = index_t{0};
     for (int axis = 0; axis < std::ssize(place); ++axis)
       if (axis != job.axis) strip = strip * tiling.count(axis) + place[axis];
-    const Expr first_line = T.let(strip * tile.lines, "first_line");
+    const LookBack::Place in_lines{T.let(strip * tile.lines, "first_line"), step};
 
     const Region source = tiling.tile(job.source, place);
     const Region values = T.alloc_fragment({tile.length, tile.lines}, monoid.dtype, "values");
@@ -124,9 +135,9 @@ void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
     T.copy(source, T.view(values, source.extents()), {.fill = monoid.identity()});
     // The total goes out first, and travels while this block scans.
     monoid.reduce(T, values, totals, 0);
-    const Region published = look_back.publish(totals, first_line, step);
+    const Region published = look_back.publish(totals, in_lines);
     monoid.scan(T, values, values, {.dim = 0, .reverse = job.reverse, .exclusive = job.exclusive});
-    const Region earlier = look_back.wait_for_earlier(published, first_line, step, tile.threads);
+    const Region earlier = look_back.wait_for_earlier(published, in_lines, tile.threads);
     T.copy(earlier, totals);
     for (auto [i, j] : T.Parallel(tile.length, tile.lines)) values(i, j) = monoid(totals(j), values(i, j));
     T.copy(T.view(values, source.extents()), tiling.tile(job.destination, place));

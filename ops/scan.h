@@ -32,6 +32,8 @@ struct ScanTile {
 void scan_within_blocks(Builder& T, const ScanJob& job, const ScanTile& tile);
 /// A block takes a part of a row, or of some columns, and looks back for what came before.
 void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile);
+/// For the rows of dense matrices: the same, over all rows as one line, in which the scan restarts at each row.
+void scan_end_to_end(Builder& T, const ScanJob& job, const ScanTile& tile);
 /// A thread takes a line.
 void scan_within_threads(Builder& T, const ScanJob& job);
 

@@ -10,12 +10,14 @@ namespace {
 constexpr SortTile small_tile{64, 16};
 constexpr SortTile large_tile{256, 16};
 
-/// What is known of the last selected key: its bits under `mask` are `prefix`. All keys that start lower are selected,
-/// and the first `ties` of those that start the same.
+/// What is known of the last selected key: it starts like `prefix`, and the bits of `open` are still undecided. All
+/// keys that start lower are selected, and the first `ties` of those that start the same.
 struct Cutoff {
   Expr prefix;
-  Expr mask;
+  Expr open;
   Expr ties;
+
+  Expr is_tie(const Expr& key) const { return key - prefix <= open; }
 };
 
 /// The next digit of a cutoff.
@@ -65,7 +67,7 @@ class KeyTile {
     const Region counts = T.alloc_shared({digit_count}, u32, "counts");
     T.clear(counts);
     for (auto i : T.Parallel(size_))
-      T.If((keys_(i) & cutoff.mask) == cutoff.prefix, [&] { T.atomic_add(counts(digit_of(keys_(i), shift)), 1); });
+      T.If(cutoff.is_tie(keys_(i)), [&] { T.atomic_add(counts(digit_of(keys_(i), shift)), 1); });
     return counts;
   }
 
@@ -73,10 +75,9 @@ class KeyTile {
   static constexpr unsigned tie = 1U << 16;
   Region marks(const Cutoff& cutoff) const {
     const Region marks = T.alloc_fragment({size_}, u32, "marks");
-    for (auto i : T.Parallel(size_)) {
-      const Expr start = keys_(i) & cutoff.mask;
-      marks(i) = T.if_then_else(start < cutoff.prefix, 1U, T.if_then_else(start == cutoff.prefix, tie, 0U));
-    }
+    for (auto i : T.Parallel(size_))
+      marks(i) = T.if_then_else(keys_(i) < cutoff.prefix, 1U,
+                                T.if_then_else(keys_(i) <= (cutoff.prefix | cutoff.open), tie, 0U));
     return marks;
   }
 
@@ -86,10 +87,9 @@ class KeyTile {
     const Region before = marks(cutoff);
     T.cumsum(before, {.exclusive = true});
     for (auto i : T.Parallel(size_)) {
-      const Expr start = keys_(i) & cutoff.mask;
-      T.If(start <= cutoff.prefix, [&] {
+      T.If(keys_(i) <= (cutoff.prefix | cutoff.open), [&] {
         const Expr ties = earlier_ties + before(i) / tie;
-        T.If(start < cutoff.prefix || ties < cutoff.ties, [&] {
+        T.If(keys_(i) < cutoff.prefix || ties < cutoff.ties, [&] {
           const Expr position = T.let(earlier + before(i) % tie + T.min(ties, cutoff.ties), "position");
           output(line, position, keys_(i), input_.index(line, number * size_ + i));
         });
@@ -115,18 +115,18 @@ Expr select_within_tiles(Builder& T, const Entries& input, const Expr& k, const 
   for (auto block : T.Kernel(input.lines * tiles, {.threads = size.threads})) {
     const KeyTile tile(T, input, size, block, tiles);
     Var prefix = T.alloc_var(input.key_dtype(), 0, "prefix");
-    Var mask = T.alloc_var(input.key_dtype(), 0, "mask");
+    Var open = T.alloc_var(input.key_dtype(), input.last_key(), "open");
     Var ties = T.alloc_var(u32, kept_by(tile.number), "ties");
     for (auto pass : T.Serial(input.key_bytes)) {
       const Expr shift = shift_of(input, pass);
-      const Region counts = tile.count_digits({prefix, mask, ties}, shift);
+      const Region counts = tile.count_digits({prefix, open, ties}, shift);
       const Choice choice = choose_digit(T, counts, ties);
       prefix |= shifted(input, choice.digit, shift);
-      mask |= shifted(input, digit_count - 1, shift);
+      open = shifted(input, 1, shift) - 1;
       ties = choice.ties;
       T.If(choice.takes_all, [&] { T.Break(); });
     }
-    tile.write_selected({prefix, mask, ties}, T.cast(tile.number * k, u32), 0U, output);
+    tile.write_selected({prefix, open, ties}, T.cast(tile.number * k, u32), 0U, output);
   }
   return (tiles - 1) * k + kept_by(tiles - 1);
 }
@@ -164,7 +164,7 @@ class LineSelector {
     for (auto line : T.Kernel(input_.lines, {.threads = digit_count})) reset(line, counts, 0, k);
     for (auto pass : T.Serial(input_.key_bytes)) {
       const Expr shift = T.let(shift_of(input_, pass), "shift");
-      for_each_tile(shifted(input_, ~uint64_t{digit_count - 1}, shift), [&](const KeyTile& tile, const Cutoff& cutoff) {
+      for_each_tile(shifted(input_, digit_count, shift) - 1, [&](const KeyTile& tile, const Cutoff& cutoff) {
         const Region own = tile.count_digits(cutoff, shift);
         for (auto digit : T.Parallel(digit_count))
           T.If(own(digit) > 0, [&] { T.atomic_add(counts(tile.line, digit), own(digit)); });
@@ -180,14 +180,14 @@ class LineSelector {
     // Two rows for each line: the keys below the cutoff in the tiles before, and those that tie.
     const Region room = T.alloc_global({input_.lines * 2, T.let(padded(tiles_), "pitch")}, u32, "earlier");
     const Region earlier = room(all, slice(0, tiles_));
-    for_each_tile(input_.last_key(), [&](const KeyTile& tile, const Cutoff& cutoff) {
+    for_each_tile(0, [&](const KeyTile& tile, const Cutoff& cutoff) {
       const Region total = T.alloc_fragment({1}, u32, "total");
       T.reduce_sum(tile.marks(cutoff), total);
       earlier(tile.line * 2, tile.number) = total(0) % KeyTile::tie;
       earlier(tile.line * 2 + 1, tile.number) = total(0) / KeyTile::tie;
     });
     scan_long_rows(T, {earlier, earlier, 1, {ir::Combiner::Kind::sum, u32}, false, true});
-    for_each_tile(input_.last_key(), [&](const KeyTile& tile, const Cutoff& cutoff) {
+    for_each_tile(0, [&](const KeyTile& tile, const Cutoff& cutoff) {
       const Expr below = T.let(earlier(tile.line * 2, tile.number), "below");
       tile.write_selected(cutoff, below, T.let(earlier(tile.line * 2 + 1, tile.number), "tied"), output);
     });
@@ -200,12 +200,12 @@ class LineSelector {
     T.clear(counts(line, all));
   }
 
-  void for_each_tile(const Expr& mask, Callback<void(const KeyTile&, const Cutoff&)> body) const {
-    const Expr known = T.let(mask, "mask");
+  void for_each_tile(const Expr& open_bits, Callback<void(const KeyTile&, const Cutoff&)> body) const {
+    const Expr open = T.let(T.cast(open_bits, input_.key_dtype()), "open");
     for (auto block : T.Kernel(input_.lines * tiles_, {.threads = large_tile.threads})) {
       const KeyTile tile(T, input_, large_tile, block, tiles_);
       const Expr prefix = T.let(T.cast(cutoffs_(tile.line, 0), input_.key_dtype()), "prefix");
-      body(tile, {prefix, known, T.let(T.cast(cutoffs_(tile.line, 1), u32), "ties")});
+      body(tile, {prefix, open, T.let(T.cast(cutoffs_(tile.line, 1), u32), "ties")});
     }
   }
 

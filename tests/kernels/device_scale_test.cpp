@@ -14,14 +14,19 @@ Device compiling_device(DeviceOptions options = {}) {
 
 TEST(DeviceScale, AScanMovesEachByteOnceAndUsesManyBlocks) {
   const Device device = Device::open({.kind = DeviceKind::simulator, .checks = false});
-  for (const auto& [shape, axis] : std::vector<std::pair<Shape, int>>{
-           {{1, 1 << 18}, 1}, {{1 << 16, 4}, 1}, {{1 << 16, 4}, 0}, {{1024, 256}, 0}, {{4, 1 << 16}, 0}}) {
+  for (const auto& [shape, axis] : std::vector<std::pair<Shape, int>>{{{1, 1 << 18}, 1},
+                                                                      {{1 << 16, 4}, 1},
+                                                                      {{15'001, 17}, 1},
+                                                                      {{3, 80'001}, 1},
+                                                                      {{1 << 16, 4}, 0},
+                                                                      {{1024, 256}, 0},
+                                                                      {{4, 1 << 16}, 0}}) {
     SCOPED_TRACE(to_string(shape) + " along " + std::to_string(axis));
     Builder T("lean");
     const Extents extents = {T.dynamic("rows"), T.dynamic("columns")};
     const Region x = T.input("x", extents, f32);
     T.cumsum(x, T.output("y", extents, f32), {.dim = axis});
-    const Tensor ones = device.upload(std::vector<float>(1 << 18, 1), shape);
+    const Tensor ones = device.upload(std::vector<float>(shape[0] * shape[1], 1), shape);
     std::vector<LaunchReport> reports;
     device.compile(T.finish()).launch({ones, device.empty(shape, f32)}, {.report = &reports});
     uint64_t bytes = 0;
@@ -101,13 +106,14 @@ Program checked_cumsum(int axis) {
 
 TEST(DeviceScale, AScanTakesOver2To31ElementsOnAGpu) {
   const Device device = compiling_device();
-  const index_t count = on_gpu() ? (index_t{1} << 31) + 4'000'000 : 20'000;
+  const index_t count = on_gpu() ? (index_t{1} << 31) + 4'000'032 : 20'000;
   const Tensor right = device.empty({1}, i64);
   const Module along_rows = device.compile(checked_cumsum(1));
   const Module along_columns = device.compile(checked_cumsum(0));
-  for (const auto& [module, columns] : {std::pair(&along_rows, count), {&along_rows, 4}, {&along_columns, 4}}) {
+  for (const auto& [module, columns] :
+       {std::pair(&along_rows, count), {&along_rows, count / 32}, {&along_rows, 5}, {&along_columns, 4}}) {
     (*module)(count / columns, columns, right);
-    EXPECT_EQ(right.download<index_t>()[0], count) << columns << " columns";
+    EXPECT_EQ(right.download<index_t>()[0], count / columns * columns) << columns << " columns";
   }
 }
 

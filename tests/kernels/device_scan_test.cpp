@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tests/kernels/harness.h"
 
@@ -29,17 +30,23 @@ void check_cumsums(const std::vector<Shape>& shapes, DType dtype, const ScanOrde
 }
 
 TEST(DeviceScan, TakesRowsOfEveryLength) {
-  check_cumsums({{1500, 3}, {300, 13}, {70, 64}, {17, 200}, {5, 1023}, {2, 5001}, {2, 40'001}, {0, 9}, {9, 0}}, f32,
+  check_cumsums({{1500, 4}, {300, 8}, {70, 64}, {17, 200}, {5, 1000}, {2, 5000}, {2, 40'000}, {0, 9}, {9, 0}}, f32,
                 {.axis = 1});
 }
 
+TEST(DeviceScan, RestartsAtRowsThatBeginAnywhereInATile) {
+  const std::vector<Shape> shapes = {{9000, 1}, {7000, 3}, {801, 24}, {9, 4099}, {5, 8191}, {5, 8193}, {3, 300'001}};
+  check_cumsums(shapes, f32, {.axis = 1});
+  check_cumsums(shapes, i64, {.axis = 1, .reverse = true, .exclusive = true}, {.resident_blocks = 2});
+}
+
 TEST(DeviceScan, TakesColumnsOfEveryWidth) {
-  check_cumsums({{9, 701}, {1000, 3}, {20'001, 3}, {500, 7}, {5001, 7}, {150, 70}, {1001, 70}, {9001, 1}, {0, 4}}, i32,
+  check_cumsums({{9, 701}, {1000, 3}, {20'001, 3}, {500, 7}, {2001, 13}, {150, 70}, {1001, 70}, {9001, 1}, {0, 4}}, i32,
                 {.axis = 0});
 }
 
 TEST(DeviceScan, RunsBackwardsAndExclusively) {
-  check_cumsums({{300, 13}, {2, 5001}, {2, 40'001}}, i32, {.axis = 1, .reverse = true, .exclusive = true});
+  check_cumsums({{300, 16}, {2, 5000}, {2, 40'000}}, i32, {.axis = 1, .reverse = true, .exclusive = true});
   check_cumsums({{9, 701}, {150, 70}, {1001, 70}}, f32, {.axis = 0, .reverse = true, .exclusive = true});
 }
 
@@ -172,7 +179,19 @@ TEST(DeviceScan, GivesTheSameBitsUnderAnySchedule) {
 }
 
 TEST(DeviceScan, CarriesTotalsOverThousandsOfTiles) {
-  expect_equal_bits({on_gpu() ? 100'000'000 : 4'300'000, 1}, {{.resident_blocks = 40, .checks = false}});
+  // The second row begins in one section of 1024 tiles, and ends in the next.
+  const Shape shape = {2, on_gpu() ? 50'000'001 : 2'200'001};
+  std::vector<int8_t> x(2 * shape[1]);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<int8_t>(i % 101);
+  Builder T("long_rows");
+  const Region source = T.input("x", shape, i8);
+  T.cumsum(source, T.output("y", shape, i64), {.dim = 1});
+  const Device device = Device::open({.kind = on_gpu() ? DeviceKind::gpu : DeviceKind::simulator, .checks = false});
+  const Tensor y = device.empty(shape, i64);
+  device.compile(T.finish())(device.upload(x, shape), y);
+  std::vector<int64_t> sums(x.begin(), x.end());
+  for (const auto row : {sums.begin(), sums.begin() + shape[1]}) std::partial_sum(row, row + shape[1], row);
+  EXPECT_TRUE(y.download<int64_t>() == sums);
 }
 
 }  // namespace
