@@ -30,17 +30,17 @@ std::string mma_source(const std::string& shape_and_types) {
 }
 
 TEST(Mma, MultipliesEachType) {
-  struct Case {
+  struct MmaCase {
     const char* instruction;
     const char* a_type;
     const char* b_type;
     int depth;
   };
-  for (const Case& each : {Case{"m16n8k16.f32.f16.f16.f32", "f16", "f16", 16},
-                           {"m16n8k16.f32.bf16.bf16.f32", "bf16", "bf16", 16},
-                           {"m16n8k8.f32.tf32.tf32.f32", "f32", "f32", 8},
-                           {"m16n8k32.f32.e4m3.e5m2.f32", "e4m3", "e5m2", 32},
-                           {"m16n8k32.s32.s8.s8.s32", "s8", "s8", 32}}) {
+  for (const MmaCase& each : {MmaCase{"m16n8k16.f32.f16.f16.f32", "f16", "f16", 16},
+                              {"m16n8k16.f32.bf16.bf16.f32", "bf16", "bf16", 16},
+                              {"m16n8k8.f32.tf32.tf32.f32", "f32", "f32", 8},
+                              {"m16n8k32.f32.e4m3.e5m2.f32", "e4m3", "e5m2", 32},
+                              {"m16n8k32.s32.s8.s8.s32", "s8", "s8", 32}}) {
     Gpu gpu(compile(mma_source(each.instruction)));
     const Matrix a = Matrix::random(16, each.depth, 1);
     const Matrix b = Matrix::random(8, each.depth, 2);
