@@ -86,7 +86,8 @@ const SharedBody shared_bodies[] = {
           for (auto i : T.Kernel(N, {.warp_specialize = false})) y(i, 0) = a)
   IN_BLOCK(auto s = T.alloc_shared({64, 64}, f32); auto f = T.alloc_fragment({64, 64}, f32); T.copy(x(b, 0), s);
            T.gemm(s, s, f, {.transpose_a = true, .clear_accum = true}); T.gemm(f, s, s, {.transpose_b = true, .tf32 = true}))
-  IN_THREADS(auto words = T.alloc_shared({1}, u64); T.try_cancel(s, words(0)); k(b, 2) = T.query_cancel(s) != no_block)
+  IN_BLOCK(auto s = T.alloc_shared({2}, u64); auto words = T.alloc_shared({1}, u64);
+           for (auto t : T.Threads()) { T.try_cancel(s, words(0)); k(b, 2) = T.query_cancel(s) != no_block; })
   IN_BLOCK(TILEPP_SCANS(SCAN))
   IN_BLOCK(TILEPP_REDUCTIONS(REDUCTION) T.reduce_sum(x(b, all), y(b, 0), {.clear = false}))
   IN_BLOCK(T.scan(x(b, all), y(b, all), [&](auto l, auto r) { return l * a + r; }, {.exclusive = true, .identity = 1});
@@ -114,7 +115,7 @@ const SharedBody shared_bodies[] = {
 TEST(Twins, OfEachOperation) {
   std::string code;
   for (const SharedBody& body : shared_bodies)
-    code += fmt::format("TILEPP_KERNEL void f{}{} {{ {}; }}\n", &body - shared_bodies, shared_parameters, body.text);
+    code += fmt::format("TILEPP_KERNEL void twin{}{} {{ {}; }}\n", &body - shared_bodies, shared_parameters, body.text);
   Request request = snippet_request(code);
   request.all_by_default = true;
   const std::vector<Program> annotated = programs_of(request);
