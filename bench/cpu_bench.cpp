@@ -13,6 +13,7 @@
 #include "bench/timing.h"
 #include "codegen/cuda.h"
 #include "runtime/cuda_backend.h"
+#include "runtime/files.h"
 #include "runtime/pipeline.h"
 #include "samples/row_cumsum/kernel.h"
 #include "sim/simulator.h"
@@ -67,6 +68,35 @@ void count(const Benchmark& benchmark, const Device& device) {
   at_most("bytes of local memory", report.local_bytes + report.spill_bytes, 0);
   at_most("64-bit multiplications, divisions and comparisons", report.wide_integer_operations, 0);
   note("registers", report.registers);
+}
+
+constexpr const char* matrix_archs[] = {"sm_80", "sm_90a"};
+
+runtime::Binary fast_binary(const Benchmark& benchmark, const char* target) {
+  const ir::HostProgram host = runtime::lower_program(benchmark.tunings.front().program());
+  const ir::KernelSource& source = host.kernels.at(0);
+  const ir::DeviceKernel kernel = runtime::lower_variant(source, source.fast_variant(), ir::target_named(target));
+  return runtime::compile_kernels({&kernel, 1}, host.kernels, target);
+}
+
+void count_matrix(const Benchmark& benchmark, const char* target) {
+  const Device device = Device::open({.kind = DeviceKind::simulator, .arch = target});
+  const Workload workload(benchmark, device);
+  const LaunchReport report = run_once(device.compile(benchmark.tunings.front().program()), workload.arguments());
+  if (const std::string wrong = workload.check_outputs(); !wrong.empty()) throw std::runtime_error(wrong);
+  at_most("bank conflicts", report.bank_conflicts, 0);
+  at_most("bytes of local memory", report.local_bytes + report.spill_bytes, 0);
+  const std::string log = fast_binary(benchmark, target).log;
+  at_most("ptxas serializes wgmma or ignores setmaxnreg",
+          log.find("serialized") != std::string::npos || log.find("ignored") != std::string::npos, 0);
+  note("registers", report.registers);
+}
+
+void write_cubins(const std::string& folder) {
+  for (const Benchmark& benchmark : matrix_benchmarks(true))
+    for (const char* target : matrix_archs)
+      runtime::write_file(folder, fmt::format("{}_{}.cubin", benchmark.operation, target),
+                          fast_binary(benchmark, target).cubin);
 }
 
 void time_compiler(const Benchmark& benchmark) {
@@ -156,6 +186,11 @@ void run(bool counts_only) {
   }
   fmt::print("a fragment's scan\n");
   count_fragment_scan(device);
+  for (const Benchmark& benchmark : matrix_benchmarks(true))
+    for (const char* target : matrix_archs) {
+      fmt::print("{} for {}\n", benchmark.operation, target);
+      count_matrix(benchmark, target);
+    }
   if (counts_only) return;
   fmt::print("a launch\n");
   time_launch();
@@ -167,9 +202,16 @@ void run(bool counts_only) {
 }  // namespace tilepp::bench
 
 int main(int argc, char** argv) {
+  if (argc == 3 && std::string_view(argv[1]) == "--cubins") {
+    tilepp::bench::write_cubins(argv[2]);
+    return 0;
+  }
   const bool counts_only = argc == 2 && std::string_view(argv[1]) == "--counts";
   if (argc > 1 && !counts_only) {
-    fmt::print(stderr, "usage: cpu_bench [--counts]\n  --counts  leaves out the times\n");
+    fmt::print(stderr,
+               "usage: cpu_bench [--counts | --cubins FOLDER]\n"
+               "  --counts  leaves out the times\n"
+               "  --cubins  only writes the matrix kernels, for sass_figures.py\n");
     return 2;
   }
   tilepp::bench::run(counts_only);

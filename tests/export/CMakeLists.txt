@@ -3,8 +3,9 @@ tilepp_configure(write_exports)
 target_link_libraries(write_exports PRIVATE tilepp::tilepp)
 
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports)
-set(headers ${exports}/first.h ${exports}/second.h ${exports}/versioned.h)
-add_custom_command(OUTPUT ${headers} ${exports}/first.cu ${exports}/second.cu ${exports}/versioned.cu
+set(headers ${exports}/first.h ${exports}/matrix.h ${exports}/second.h ${exports}/versioned.h)
+add_custom_command(OUTPUT ${headers} ${exports}/first.cu ${exports}/matrix.cu ${exports}/second.cu
+    ${exports}/versioned.cu
   COMMAND ${CMAKE_COMMAND} -E env TILEPP_CACHE_DIR=${Tilepp_BINARY_DIR}/kernel-cache $<TARGET_FILE:write_exports> ${exports}
   DEPENDS write_exports
   VERBATIM)
@@ -13,7 +14,9 @@ add_custom_command(OUTPUT ${headers} ${exports}/first.cu ${exports}/second.cu ${
 set(flags -gencode=arch=compute_80,code=compute_80 -Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
 tilepp_compile_cuda(launchers ${exports}/first.cu FLAGS ${flags})
 tilepp_compile_cuda(launchers ${exports}/second.cu FLAGS ${flags})
-tilepp_compile_cuda(launchers ${exports}/versioned.cu FLAGS ${flags} -gencode=arch=compute_90a,code=compute_90a)
+foreach(name IN ITEMS matrix versioned)
+  tilepp_compile_cuda(launchers ${exports}/${name}.cu FLAGS ${flags} -gencode=arch=compute_90a,code=compute_90a)
+endforeach()
 add_library(exported_launchers STATIC from_c.c ${launchers} ${headers})
 target_include_directories(exported_launchers PUBLIC ${exports})
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "first.h"
+#include "matrix.h"
 #include "second.h"
 #include "versioned.h"
 
@@ -132,6 +133,28 @@ TEST(Launcher, OptsInToLargeSharedMemory) {
   const OnDevice x(values);
   ASSERT_EQ(large_tile(x.data(), nullptr), 0) << second_last_error();
   EXPECT_EQ(x.values(), std::vector(values.rbegin(), values.rend()));
+}
+
+TEST(Launcher, MakesTensorMapsAndPersistentGrids) {
+  constexpr int m = 136;
+  constexpr int k = 72;
+  constexpr int n = 200;
+  std::vector<uint16_t> a(m * k);
+  std::vector<uint16_t> b(k * n);
+  std::vector<uint16_t> expected(m * n);
+  // In f16's bits: each row of `a` picks one row of `b`, whose elements all differ.
+  std::iota(b.begin(), b.end(), 0x0400);
+  for (int row = 0; row < m; ++row) {
+    a[row * k + row * 7 % k] = 0x3C00;
+    std::copy_n(&b[row * 7 % k * n], n, &expected[row * n]);
+  }
+  const OnDevice left(a);
+  const OnDevice right(b);
+  for (const auto gemm : {paired_gemm, lone_gemm}) {
+    const OnDevice c(std::vector<uint16_t>(m * n));
+    ASSERT_EQ(gemm(left.data(), right.data(), c.data(), m, k, n, nullptr), 0) << matrix_last_error();
+    EXPECT_EQ(c.values(), expected);
+  }
 }
 
 TEST(Launcher, KeepsHandWrittenSourcesApart) {

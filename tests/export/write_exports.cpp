@@ -4,6 +4,7 @@
 
 #include "codegen/launcher.h"
 #include "runtime/pipeline.h"
+#include "samples/gemm/kernel.h"
 #include "samples/row_cumsum/kernel.h"
 
 using namespace tilepp;
@@ -109,4 +110,8 @@ int main(int argc, char** argv) {
   export_programs({awkward(), large_tile(), hand_written("scale_too")}, {.name = "second", .archs = archs})
       .write(argv[1]);
   versioned().write(argv[1]);
+  const samples::Tiling tiling = {64, 64, 32, 2, {.persistent = true, .cluster = 2}};
+  export_programs({samples::gemm(f16, tiling), samples::gemm(f16, {64, 64, 32, 2, {.persistent = true}})},
+                  {.name = "matrix", .archs = archs, .functions = {"paired_gemm", "lone_gemm"}})
+      .write(argv[1]);
 }
