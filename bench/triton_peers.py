@@ -3,15 +3,18 @@
 For sm_90 they take tensor maps; for sm_80, pointers. Like the samples, they take any length along the sum.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-Integer = Tensor = tl.tensor
+Integer: TypeAlias = tl.tensor
+Tensor: TypeAlias = tl.tensor
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit  # type: ignore[misc]
 def gemm(a: Tensor, b: Tensor, c: Tensor, m: Integer, n: Integer, k: Integer, MAPS: tl.constexpr) -> None:
     row = tl.program_id(1) * 128
     column = tl.program_id(0) * 256
@@ -35,7 +38,7 @@ def gemm(a: Tensor, b: Tensor, c: Tensor, m: Integer, n: Integer, k: Integer, MA
         tl.store(c + rows * n + columns, sums.to(tl.bfloat16), (rows < m) & (columns < n))
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit  # type: ignore[misc]
 def fetch(tensor: Tensor, first: Integer, length: Integer, MAPS: tl.constexpr) -> Tensor:
     if MAPS:
         return tensor.load([first, 0])
@@ -44,7 +47,7 @@ def fetch(tensor: Tensor, first: Integer, length: Integer, MAPS: tl.constexpr) -
         return tl.load(tensor + rows * 128 + tl.arange(0, 128)[None, :], rows < length, 0.0)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit  # type: ignore[misc]
 def attention(q: Tensor, k: Tensor, v: Tensor, out: Tensor, length: Integer, MAPS: tl.constexpr) -> None:
     """The loop over whole tiles of keys, which needs no mask on the scores."""
     first = tl.program_id(0) * 128
