@@ -14,7 +14,7 @@ namespace {
 double draw_token(std::span<const float> logits, double p, double random) {
   std::vector<int> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int token) { return logits[token]; });
+  std::ranges::sort(order, {}, [&](int token) { return std::pair(-logits[token], token); });
   std::vector<double> mass;
   double total = 0;
   for (const int token : order) mass.push_back(total += std::exp(double{logits[token]}));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "tests/kernels/harness.h"
 
@@ -27,8 +26,9 @@ Sorted sorted(const Array& x, int axis, bool descending, index_t kept = -1, DTyp
     std::vector<std::pair<Real, index_t>> line;
     for (at[axis] = 0; at[axis] < x.shape[axis]; ++at[axis]) line.emplace_back(x.at(at), at[axis]);
     const auto is_below = [](Real a, Real b) { return std::isnan(b) ? !std::isnan(a) : a < b; };
-    std::stable_sort(line.begin(), line.end(), [&](const auto& a, const auto& b) {
-      return descending ? is_below(b.first, a.first) : is_below(a.first, b.first);
+    std::ranges::sort(line, [&](const auto& a, const auto& b) {
+      if (is_below(a.first, b.first)) return !descending;
+      return is_below(b.first, a.first) ? descending : a.second < b.second;
     });
     for (at[axis] = 0; at[axis] < shape[axis]; ++at[axis])
       std::tie(result.values.at(at), result.indices.at(at)) = line[at[axis]];

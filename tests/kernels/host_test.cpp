@@ -1,5 +1,7 @@
 // The host level, grids, names and printing.
 
+#include <tilepp/export.h>
+
 #include "tests/kernels/harness.h"
 
 namespace tilepp::test {
@@ -72,6 +74,19 @@ TEST(Host, PassesItsValuesToKernelsExactly) {
     runner.check({number(low), out(array_of(i64, {Real(power), 0, Real(low)}))});
     runner.check({number(low + 1), out(array_of(i64, {Real(power + 1), Real(low - 1), Real(2 * low)}))});
   }
+}
+
+TEST(Host, PassesAValueIn32BitsWhereItIsSureToFit) {
+  Builder T("narrowed");
+  const Expr n = T.dynamic("n");
+  const Region y = T.inout("y", {n}, i32);
+  const Expr rounds = T.let(T.ceil_log2(n), "rounds");
+  const Expr covered = T.let(index_t{1} << rounds, "covered");
+  for (auto block : T.Kernel(1, {.threads = 32}))
+    for (auto round : T.Serial(rounds)) y(covered - 1 - round) = 1;
+  const std::string cuda = emit(T.finish(), {.arch = "sm_80", .general = true});
+  for (const char* text : {"int rounds", "for (int ", "long long covered"})
+    EXPECT_NE(cuda.find(text), std::string::npos) << text << " is not in\n" << cuda;
 }
 
 TEST(Host, BranchesAndLoopsAroundLaunches) {
