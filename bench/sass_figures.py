@@ -71,7 +71,7 @@ def step_size(code: Code, kernel: str) -> float:
     main = next(loop for loop in loops(code) if sum(map(Instruction.work, loop)) >= STEP_WORK[kernel])
     size = (len(main) - masking(main)) * STEP_WORK[kernel] / sum(map(Instruction.work, main))
     if not any(instruction.opcode in ("UTMALDG", "LDGSTS") for instruction in main):
-        size += len(next(loop for loop in loops(code) if any(other.opcode == "UTMALDG" for other in loop))) / 8
+        size += len(next(loop for loop in loops(code) if {"UTMALDG", "SYNCS"} <= {other.opcode for other in loop})) / 8
     return size
 
 
