@@ -56,9 +56,12 @@ ExpressionPrinter::Code ExpressionPrinter::code(const Expr& expr) {
     const auto& pointer = std::get<Pointer>(read->place);
     return {element(pointer), is_plain(pointer) ? primary : prefix};
   }
-  const std::string pointer = address(std::get<Pointer>(expr.as<AddressOf>()->place));
-  if (expr.dtype() == u32) return {fmt::format("unsigned(__cvta_generic_to_shared({}))", pointer), primary};
-  return {"(unsigned long long)" + pointer, prefix};
+  const auto& pointer = std::get<Pointer>(expr.as<AddressOf>()->place);
+  if (expr.dtype() == u64) return {"(unsigned long long)" + address(pointer), prefix};
+  // Added in 32 bits after the conversion, the offset's constants become the instruction's own.
+  const std::string tile = fmt::format("unsigned(__cvta_generic_to_shared({}))", names_.of(pointer.buffer.get()));
+  if (as_integer(pointer.offset) == 0) return {tile, primary};
+  return {tile + " + " + operand(cast(pointer.offset, u32) * pointer.unit, term), sum};
 }
 
 std::string ExpressionPrinter::operand(const Expr& expr, int least_precedence) {
