@@ -1,5 +1,6 @@
 #include "codegen/cuda.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -144,7 +145,9 @@ class KernelPrinter {
   /// Zeros cost nothing where they are overwritten, and keep padding from being undefined.
   void print(const Allocate& node, const Stmt& /*stmt*/) {
     const Buffer& array = node.buffer;
-    bare_line(fmt::format("{} {}[{}] = {{}};", helpers_.type(array->dtype), names_.declare(array.get(), array->name),
+    // Narrow elements are also used a word at a time.
+    bare_line(fmt::format("{}{} {}[{}] = {{}};", size_of(array->dtype) < 4 ? "alignas(4) " : "",
+                          helpers_.type(array->dtype), names_.declare(array.get(), array->name),
                           std::max<int64_t>(*as_integer(product(array->shape)), 1)));
   }
 
@@ -178,7 +181,8 @@ class KernelPrinter {
     const Expr runs = select(0 < node.step, value < node.stop, node.stop < value);
     const std::string advance =
         as_integer(node.step) == 1 ? "++" + index : fmt::format("{} += {}", index, code(node.step));
-    if (node.kind == For::Kind::unrolled) bare_line("#pragma unroll");
+    if (node.kind != For::Kind::serial)
+      bare_line(node.kind == For::Kind::unrolled ? "#pragma unroll" : "#pragma unroll 1");
     print_loop(
         fmt::format("for ({} {} = {}; {}; {})", helpers_.type(node.index->dtype), index, start, code(runs), advance),
         node.body, std::move(by_break));
@@ -298,8 +302,12 @@ class KernelPrinter {
     std::string inputs;
     for (const Expr& input : node.inputs)
       inputs += fmt::format("{}\"{}\"({})", inputs.empty() ? "" : ", ", constraint(input.dtype()), code(input));
-    line(fmt::format("asm volatile({} : {} : {} : \"memory\");", c_string(with_doubled_percents(node.text, true)),
-                     outputs, inputs));
+    // An instruction that only computes its outputs may be moved, or dropped.
+    const bool is_pure =
+        !node.outputs.empty() && !node.reads_outputs && std::ranges::none_of(node.inputs, &Expr::as<AddressOf>);
+    line(fmt::format("asm{}({} : {} : {}{});", is_pure ? "" : " volatile",
+                     c_string(with_doubled_percents(node.text, true)), outputs, inputs,
+                     is_pure ? "" : " : \"memory\""));
   }
 
   /// Operands that C++ does not keep in registers of their own go through 16-bit temporaries.

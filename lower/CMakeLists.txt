@@ -39,11 +39,13 @@ tilepp_add_library(lower SOURCES
   pipeline/pipeline_loops.cpp
   pipeline/ring.cpp
   pipeline/tensor_transfer.cpp
+  pair_conversions.cpp
   plan_shared.cpp
   position.cpp
   region.cpp
   remove_dead_code.cpp
   schedule_blocks.cpp
+  separate_overlaps.cpp
   simplify.cpp
   split_device.cpp
   split_misaligned.cpp

@@ -35,14 +35,6 @@ bool is_ascending(const View& view, const Analyzer& analyzer) {
          std::ranges::all_of(view->cuts, [&](const Cut& cut) { return !cut.size || analyzer.proves(0 < cut.step); });
 }
 
-/// Whether the destination is the source moved by a fixed distance.
-bool is_shift(const Copy& copy, const Analyzer& analyzer) {
-  const Region from = normalize(copy.source);
-  const Region to = normalize(copy.destination);
-  return from.unit == to.unit && size_of(from.dtype) == size_of(to.dtype) && is_ascending(copy.source, analyzer) &&
-         std::ranges::equal(from.strides, to.strides, [&](auto& a, auto& b) { return analyzer.proves(eq(a, b)); });
-}
-
 /// Like memmove: a piece of a row at a time, starting at the end that the copy moves towards.
 void copy_in_order(const Location& where, const Copy& copy, int threads, Block& out) {
   const int64_t piece = threads * registers_per_trip;
@@ -66,6 +58,20 @@ void copy_in_order(const Location& where, const Copy& copy, int threads, Block& 
 /// A value that the operation itself may change is read once, before it.
 Expr read_once(const Location& where, const Expr& value, Block& out) {
   return value->reads_state ? bind_value(where, "value", value, out) : value;
+}
+
+/// Regions that overlap and cannot be held have been separated before.
+void expand_copy(const Location& where, const Copy& copy, Lowering& lowering, Block& out) {
+  if (same(copy.source, copy.destination)) return;
+  const int threads = lowering.group.size;
+  if (may_overlap(copy.source, copy.destination, lowering.analyzer)) {
+    const std::vector<int64_t> capacity = capacity_of(copy.destination, lowering.analyzer);
+    const int64_t elements = saturating_product(capacity);
+    if (elements > comfortable_registers * threads && is_shift(copy, lowering.analyzer))
+      return copy_in_order(where, copy, threads, out);
+    if (elements <= max_held_elements * threads) return copy_through_registers(where, copy, capacity, out);
+  }
+  out.push_back(direct_copy(where, copy, copy.destination->shape));
 }
 
 class CopyExpander : public AnalyzingRewriter {
@@ -94,9 +100,7 @@ class CopyExpander : public AnalyzingRewriter {
     std::vector<Expr> extents = atomic.destination->shape;
     if (may_overlap(atomic.source, atomic.destination, analyzer_)) {
       const std::vector<int64_t> capacity = capacity_of(atomic.source, analyzer_);
-      if (saturating_product(capacity) > max_held_elements * lowering_.group.size) {
-        out.push_back(require_apart(where, atomic.source, atomic.destination));
-      } else {
+      if (saturating_product(capacity) <= max_held_elements * lowering_.group.size) {
         for (size_t axis = 0; axis < extents.size(); ++axis) extents[axis] = min(extents[axis], capacity[axis]);
         const View held = whole(allocate(where, "held", Space::fragment, zero.dtype(), capacity, out));
         out.push_back(direct_copy(where, {atomic.source, held, zero}, extents));
@@ -122,18 +126,12 @@ int64_t saturating_product(const std::vector<int64_t>& extents) {
   return total;
 }
 
-void expand_copy(const Location& where, const Copy& copy, Lowering& lowering, Block& out) {
-  if (same(copy.source, copy.destination)) return;
-  if (may_overlap(copy.source, copy.destination, lowering.analyzer)) {
-    const std::vector<int64_t> capacity = capacity_of(copy.destination, lowering.analyzer);
-    const int64_t registers = saturating_product(capacity) / lowering.group.size;
-    const bool is_global = copy.source->buffer->space == Space::global;
-    if (is_global && registers > comfortable_registers && is_shift(copy, lowering.analyzer))
-      return copy_in_order(where, copy, lowering.group.size, out);
-    if (!is_global || registers <= max_held_elements) return copy_through_registers(where, copy, capacity, out);
-    out.push_back(require_apart(where, copy.source, copy.destination));
-  }
-  out.push_back(direct_copy(where, copy, copy.destination->shape));
+bool is_shift(const Copy& copy, const Analyzer& analyzer) {
+  const Region from = normalize(copy.source);
+  const Region to = normalize(copy.destination);
+  return from.buffer->space == Space::global && from.unit == to.unit && size_of(from.dtype) == size_of(to.dtype) &&
+         is_ascending(copy.source, analyzer) &&
+         std::ranges::equal(from.strides, to.strides, [&](auto& a, auto& b) { return analyzer.proves(eq(a, b)); });
 }
 
 void expand_copies(Lowering& lowering) { lowering.program = CopyExpander(lowering).rewrite_block(lowering.program); }

@@ -22,9 +22,7 @@ std::vector<int64_t> chunk_shape(const std::vector<View>& sources, int axis, con
   std::vector<int64_t> chunk = capacity_of(sources[0], lowering.analyzer);
   for (int64_t& extent : chunk) extent = std::max<int64_t>(extent, 1);
   const int64_t threads = lowering.group.size;
-  if (sources[0]->buffer->space == Space::fragment ||
-      saturating_product(chunk) <= threads * max_registers / std::ssize(sources))
-    return chunk;
+  if (is_combined_at_once(sources, lowering.group.size, lowering.analyzer)) return chunk;
   int64_t room = threads * chunk_registers;
   for (int k = sources[0]->rank(); k-- > 0;) {
     // Leave some of the room to the axis that is combined.
@@ -60,11 +58,6 @@ class ChunkedLines {
   const Combiner& combiner() const { return combiner_; }
   bool is_split(size_t axis) const { return as_integer(counts_[axis]) != 1; }
   bool splits_lines() const { return is_split(axis_); }
-  bool has_many_groups() const {
-    for (int k = 0; k < std::ssize(shape_); ++k)
-      if (k != axis_ && is_split(k)) return true;
-    return false;
-  }
   void walk_backwards() { starts_[axis_] = (counts_[axis_] - 1) * chunk_[axis_] - starts_[axis_]; }
 
   /// Whether the source already is a fragment of accumulators.
@@ -197,10 +190,8 @@ class ScanExpander : public AnalyzingRewriter {
   }
 
  private:
-  void expand(const Location& where, Scan scan, Block& out) {
+  void expand(const Location& where, const Scan& scan, Block& out) {
     ChunkedLines lines(where, scan.sources, scan.destinations, scan.axis, scan.combiner, lowering_);
-    if ((lines.splits_lines() || lines.has_many_groups()) && separate_operands(where, scan, out))
-      return expand(where, scan, out);
     if (scan.reverse) lines.walk_backwards();
     const bool in_place = lines.is_ready() && same(scan.sources[0], scan.destinations[0]);
 
@@ -220,50 +211,8 @@ class ScanExpander : public AnalyzingRewriter {
     append(out, lines.over_groups(std::move(group)));
   }
 
-  /// One chunk's results must not land on a later chunk's sources. Returns whether it changed `scan`.
-  bool separate_operands(const Location& where, Scan& scan, Block& out) {
-    for (View& source : scan.sources) {
-      for (const View& destination : scan.destinations) {
-        if (same(source, destination) || !may_overlap(source, destination, analyzer_)) continue;
-        if (source->buffer->space != Space::global) {
-          source = snapshot(where, source, out);
-          return true;
-        }
-        if (scan.sources.size() == 1 && source->dtype == destination->dtype && !has_overhang(destination)) {
-          const DType type = destination->dtype;
-          const Combiner plain =
-              spell_out(where, scan.combiner, {accumulator_type(scan.combiner.kind, type, type)}, i64);
-          if (plain.identity.size() == 1) {
-            expand_copy(where, {source, destination, cast(plain.identity[0], type)}, lowering_, out);
-            source = destination;
-            return true;
-          }
-        }
-        out.push_back(require_apart(where, source, destination));
-      }
-    }
-    return false;
-  }
-
-  bool has_overhang(const View& view) {
-    const Analyzer::Scope scope(analyzer_);
-    const Indices indices(view->rank());
-    for (int axis = 0; axis < view->rank(); ++axis) analyzer_.declare_index(indices.variables[axis], view->shape[axis]);
-    return !analyzer_.proves(AccessPtr(view, reads).inside(indices.values));
-  }
-
-  View snapshot(const Location& where, const View& view, Block& out) {
-    View copy = allocate_like(where, view, Space::shared, view->dtype, analyzer_, out);
-    expand_copy(where, {view, copy, constant(0, view->dtype)}, lowering_, out);
-    return copy;
-  }
-
   void expand(const Location& where, const Reduce& reduce, Block& out) {
     const ChunkedLines lines(where, reduce.sources, reduce.destinations, reduce.axis, reduce.combiner, lowering_);
-    std::vector<View> results = reduce.destinations;
-    if (lines.has_many_groups())
-      for (View& result : results) result = safe_destination(where, result, reduce.sources, out);
-
     Block group;
     const std::vector<Buffer> totals = lines.allocate_tuple(true, group);
     const ChunkedLines::Cell first = lines.cell(true);
@@ -279,28 +228,19 @@ class ScanExpander : public AnalyzingRewriter {
     std::vector<Expr> found = read_all(last, totals);
     if (reduce.combiner.kind == Combiner::Kind::argmax)
       found = {select(eq(found[1], lines.combiner().identity[1]), constant(0, found[1].dtype()), found[1])};
-    group.push_back(lines.write(last, results, found));
+    group.push_back(lines.write(last, reduce.destinations, found));
     append(out, lines.over_groups(std::move(group)));
-    for (size_t i = 0; i < results.size(); ++i)
-      expand_copy(where, {results[i], reduce.destinations[i], constant(0, results[i]->dtype)}, lowering_, out);
-  }
-
-  /// Where results can go while later lines are still to be read.
-  View safe_destination(const Location& where, const View& destination, const std::vector<View>& sources, Block& out) {
-    for (const View& source : sources) {
-      if (!may_overlap(source, destination, analyzer_)) continue;
-      const int64_t room = lowering_.target.max_shared_bytes / size_of(destination->dtype);
-      if (saturating_product(capacity_of(destination, analyzer_)) <= room)
-        return allocate_like(where, destination, Space::shared, destination->dtype, analyzer_, out);
-      out.push_back(require_apart(where, source, destination));
-    }
-    return destination;
   }
 
   Lowering& lowering_;
 };
 
 }  // namespace
+
+bool is_combined_at_once(const std::vector<View>& sources, int threads, const Analyzer& analyzer) {
+  return sources[0]->buffer->space == Space::fragment ||
+         saturating_product(capacity_of(sources[0], analyzer)) <= threads * max_registers / std::ssize(sources);
+}
 
 void expand_scans(Lowering& lowering) { lowering.program = ScanExpander(lowering).rewrite_block(lowering.program); }
 

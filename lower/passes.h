@@ -16,6 +16,8 @@ void schedule_blocks(Lowering& lowering);
 void normalize_elements(Lowering& lowering);
 /// Records the user's layouts, or says why it cannot.
 void apply_annotations(Lowering& lowering);
+/// Sends large operations whose regions overlap by way of a shared tile.
+void separate_overlaps(Lowering& lowering);
 /// Turns each gemm into a TileGemm, or into loops of multiply-adds.
 void expand_gemms(Lowering& lowering);
 /// Gives the tiles that a pipelined loop fetches several stages, and fills them ahead of their use.
@@ -42,6 +44,8 @@ void await_gemms(Lowering& lowering);
 
 /// Turns fragments into each thread's registers, and the statements on them into Threads statements.
 void distribute(Lowering& lowering);
+/// Rounds floats to 16 bits two at a time.
+void pair_conversions(Lowering& lowering);
 /// Picks for each shared tile the swizzle with the fewest bank conflicts, and applies it.
 void swizzle_shared(Lowering& lowering);
 /// Places shared tiles, reusing the memory of dead ones.

@@ -178,12 +178,8 @@ bool may_overlap(const View& a, const View& b, Analyzer& analyzer) {
   return true;
 }
 
-Stmt require_apart(const Location& where, const View& a, const View& b) {
-  const Expr is_empty = either(eq(product(a->shape), 0), eq(product(b->shape), 0));
-  const std::string message = fmt::format(
-      "the two regions of '{}' overlap, and are too large to hold in registers; go through a T.alloc_global temporary",
-      a->buffer->name);
-  return make(where, Require{either(is_empty, ranges_apart(a, b)), Text{{message}}});
+Expr are_apart(const View& a, const View& b) {
+  return either(either(eq(product(a->shape), 0), eq(product(b->shape), 0)), ranges_apart(a, b));
 }
 
 std::vector<int64_t> capacity_of(const View& view, const Analyzer& analyzer) {

@@ -56,8 +56,8 @@ class AccessPtr {
 /// False only if no element of one is an element of the other.
 bool may_overlap(const ir::View& a, const ir::View& b, Analyzer& analyzer);
 
-/// Stops the kernel if the address ranges of two views of one buffer meet.
-ir::Stmt require_apart(const Location& where, const ir::View& a, const ir::View& b);
+/// A condition under which two views of one buffer have no element in common.
+ir::Expr are_apart(const ir::View& a, const ir::View& b);
 
 /// For each axis, a constant that its extent does not exceed in a valid program; INT64_MAX if there is none.
 std::vector<int64_t> capacity_of(const ir::View& view, const Analyzer& analyzer);

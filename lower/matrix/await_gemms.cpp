@@ -17,6 +17,7 @@ namespace {
 struct InFlight {
   Stmt stmt;
   Block releases;
+  bool hides_work = false;  ///< Loops have run since it was issued.
 
   const TileGemm& gemm() const { return *stmt.as<TileGemm>(); }
   bool reads(const Buffer& buffer) const { return gemm().a->buffer == buffer || gemm().b->buffer == buffer; }
@@ -73,6 +74,7 @@ class Awaiter : public Rewriter {
           std::find_if(groups.rbegin(), groups.rend(), [&](auto& group) { return must_wait(group, stmt); });
       retire(groups, groups.rend() - newest, out);
       rewrite_stmt(stmt, out);
+      for (InFlight& group : groups) group.hides_work |= stmt.as<Parallel>() != nullptr;
       if (is_asynchronous(stmt)) groups.push_back({stmt});
     }
     return out;
@@ -83,6 +85,13 @@ class Awaiter : public Rewriter {
     if (count == 0) return;
     Instruction wait = wait_until(groups.size() - count);
     const Location where = groups.front().stmt.where();
+    // ptxas lifts a wait to the top of its basic block, above the work that should overlap. A loop that never repeats
+    // starts a new block.
+    if (groups[count - 1].hides_work)
+      wait.text =
+          "{ .reg .pred never; .reg .b32 z; again: mov.u32 z, %nctaid.z; setp.eq.u32 never, z, 0; @never bra again; "
+          "} " +
+          wait.text;
     Block releases;
     for (; count > 0; --count) {
       const InFlight group = std::move(groups.front());

@@ -239,8 +239,6 @@ class GemmExpander : public AnalyzingRewriter {
 
   /// For a result that is too large to hold.
   void dot_products(const Gemm& gemm, const Indices& at, const Variable& k, const Expr& product) {
-    for (const View& operand : {gemm.a, gemm.b})
-      if (may_overlap(operand, gemm.c, analyzer_)) out_->push_back(require_apart(where_, operand, gemm.c));
     const AccessPtr result(gemm.c, reads | writes);
     const Expr zero = constant(0, product.dtype());
     const Variable sum = make_variable("sum", zero.dtype(), true);

@@ -21,7 +21,13 @@ void assign_roles(Lowering& lowering) {
   const auto split = std::ranges::find_if(
       body, [&](const Stmt& stmt) { return stmt.as<Threads>() && stmt.as<Threads>()->thread == lowering.producer; });
   ensure(split != body.end(), "the producer's code is a statement of the kernel's body");
-  Block producer = {guarded(where, eq(group.thread, group.size), split->as<Threads>()->body)};
+  // Under elect.sync, ptxas knows that one thread runs, and keeps TMA's operands in uniform registers.
+  Block first_warp;
+  const Pointer elected = pointer_to(allocate(where, "elected", Space::local, u32, {1}, first_warp), constant(0));
+  first_warp.push_back(make(
+      where, Instruction{"{ .reg .pred one; elect.sync _|one, -1; selp.u32 %0, 1, 0, one; }", {}, {elected}, true}));
+  first_warp.push_back(guarded(where, ne(load(elected), 0), split->as<Threads>()->body));
+  Block producer = {guarded(where, eq(group.warp, group.size / warp_size), std::move(first_warp))};
   Block consumer(split + 1, body.end());
 
   // One warpgroup has registers to spare; more need the producer's, which only a whole warpgroup can give up.

@@ -1,9 +1,11 @@
 #include "lower/pipeline/overlap.h"
 
 #include "ir/effects.h"
+#include "ir/fail.h"
 #include "ir/rewrite.h"
 #include "ir/visit.h"
 #include "lower/contiguity.h"
+#include "lower/matrix/operand.h"
 
 namespace tilepp::lower {
 
@@ -20,6 +22,31 @@ Block joined(std::span<const Block> steps) {
   Block block;
   for (const Block& step : steps) append(block, step);
   return block;
+}
+
+bool binds_only(const Block& step) { return std::ranges::all_of(step, &Stmt::as<Let>); }
+
+/// Warpgroups issue their gemms in turn, so that one has the tensor cores while the others do the work between.
+struct Turns {
+  Block start;
+  Block take;
+  Block pass_on;
+  Block finish;
+};
+
+Turns take_turns(const Location& where, const ThreadGroup& group) {
+  // Barrier 0 is the whole block's, and 1 the consumers'.
+  constexpr int first_barrier = 2;
+  const int count = group.size / warpgroup_size;
+  if (count == 1) return {};
+  const Expr own = Expr(group.warp) / (warpgroup_size / warp_size);
+  const auto on_barrier = [&](const char* action, const Expr& whose, const Expr& condition) {
+    const Instruction instruction{fmt::format("bar.{} %0, {};", action, 2 * warpgroup_size),
+                                  {cast(whose + first_barrier, u32)}};
+    return Block{in_each_thread(where, {guarded(where, condition, {make(where, instruction)})})};
+  };
+  return {on_barrier("arrive", constant(0), eq(own, count - 1)), on_barrier("sync", own, truth(true)),
+          on_barrier("arrive", (own + 1) % count, truth(true)), on_barrier("sync", own, eq(own, 0))};
 }
 
 /// Whether the trip's last step may run after the start of the next trip.
@@ -69,8 +96,11 @@ void overlap_gemms(const Location& where, For loop, const std::vector<Block>& al
       Block all = Cloner({{loop.index, loop.start}}).rewrite_block(peeled);
       const Expr has_trips = loop.start < loop.stop;
       loop.start = loop.start + 1;
-      loop.body = joined(std::vector{head, Cloner().rewrite_block(steps.back()), middle});
+      const Turns turns = std::all_of(steps.begin(), first, binds_only) ? take_turns(where, lowering.group) : Turns{};
+      loop.body = joined(std::vector{turns.take, head, Cloner().rewrite_block(steps.back()), turns.pass_on, middle});
+      append(all, turns.start);
       all.push_back(make(where, std::move(loop)));
+      append(all, turns.finish);
       append(all, steps.back());
       append(out, allocations);
       return out.push_back(guarded(where, has_trips, std::move(all)));

@@ -193,8 +193,8 @@ class Pipeliner {
       return make(stmt.where(), If{branch->condition, std::move(blocks[0]), std::move(blocks[1])});
     if (const auto* scope = stmt.as<Scope>()) return make(stmt.where(), Scope{scope->label, std::move(blocks[0])});
     if (const auto* loop = stmt.as<For>())
-      return make(stmt.where(), For{loop->index, loop->start, loop->stop, loop->step, std::move(blocks[0]),
-                                    loop->kind == For::Kind::unrolled ? loop->kind : For::Kind::serial});
+      return make(stmt.where(),
+                  For{loop->index, loop->start, loop->stop, loop->step, std::move(blocks[0]), loop->kind});
     return make(stmt.where(), Loop{std::move(blocks[0])});
   }
 
@@ -226,7 +226,8 @@ class Pipeliner {
     loop.body = keeping_positions(loop.body, fetches);
     if (!fetches.empty() && loop.stages > 1)
       return pipeline_with_async_copies(where, std::move(loop), fetches, lowering_, out);
-    loop.stages = 1;
+    loop.kind = For::Kind::serial;
+    loop.stages = 0;
     out.push_back(make(where, std::move(loop)));
   }
 

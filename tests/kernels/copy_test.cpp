@@ -188,6 +188,26 @@ TEST(Copy, OverlapsInALongLineOfRunTimeSize) {
   }
 }
 
+TEST(Copy, OverlapsInRegionsOfRunTimeSizeThatAreNoShift) {
+  Builder T("transpose_in_place");
+  const Expr n = T.dynamic("n");
+  const Region y = T.inout("y", {n, n}, i32);
+  for (auto block : T.Kernel(1)) T.copy(T.transposed(y), y);
+  Runner runner(T.finish());
+  const Array values = counting({70, 70}, i32);
+  runner.check({inout(values, tabulate({70, 70}, i32, [&](const Index& i) { return values.at({i[1], i[0]}); }))});
+
+  if (on_gpu()) return;  // A failed check spoils the process there.
+  Builder U("too_large");
+  const Expr m = U.dynamic("m");
+  const Region z = U.inout("z", {m, m}, i32);
+  const int line = __LINE__ + 1;
+  for (auto block : U.Kernel(1)) U.copy(U.transposed(z), z);
+  const Array large = counting({200, 200}, i32);
+  Runner(U.finish(), {.reference = false})
+      .check_error({inout(large, large)}, line, {"'z' overlap", "40000", "T.alloc_global"});
+}
+
 TEST(Copy, StartsAtAnElement) {
   const Array values = counting({3, 6, 30}, f32, 1);
   const auto corner = [&](const Index& i) { return i[0] < 4 && i[1] < 26 ? values.at({1, i[0] + 2, i[1] + 4}) : -1; };
