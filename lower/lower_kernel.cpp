@@ -95,8 +95,10 @@ std::vector<Budget> budgets_for(const Stmt& kernel) {
     multiplies |= stmt.as<Gemm>() != nullptr;
   });
   std::vector<Budget> budgets;
-  for (int count = stages; multiplies && count >= std::min(stages, 2); --count) budgets.push_back({count, true});
-  for (int count = stages; count >= 1; --count) budgets.push_back({count, false});
+  for (const auto& [most, least] : {std::pair(stages, 2), std::pair(1, 1)}) {
+    for (int count = most; multiplies && count >= least; --count) budgets.push_back({count, true});
+    for (int count = most; count >= least; --count) budgets.push_back({count, false});
+  }
   return budgets;
 }
 
