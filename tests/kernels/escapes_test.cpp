@@ -227,5 +227,34 @@ TEST(AnnotateLayout, NeverChangesAResult) {
   }
 }
 
+TEST(Escapes, AFailedQueryMarksOnlyTheElementNamed) {
+  Builder T("nothing_to_cancel");
+  const Region y = T.output("y", {3}, u32);
+  const Region z = T.output("z", {2, 3}, u32);
+  for (auto block : T.Kernel(1, {.threads = 32})) {
+    const Region answer = T.alloc_shared({4}, u32);
+    const Region barrier = T.alloc_shared({1}, u64);
+    const Region line = T.alloc_shared({3}, u32);
+    T.fill(line, 7);
+    T.fill(z, 7);
+    for (auto thread : T.Threads()) {
+      T.If(thread == 0, [&] {
+        T.mbarrier_init(barrier(0), 1);
+        T.try_cancel(answer, barrier(0));
+        T.mbarrier_wait(barrier(0), 0);
+        line(1) = T.query_cancel(answer);
+        z(1, 2) = T.query_cancel(answer);
+      });
+    }
+    T.copy(line, y);
+  }
+  const Device device = Device::open({.kind = DeviceKind::simulator, .arch = "sm_100a"});
+  const Tensor line = device.empty({3}, u32);
+  const Tensor matrix = device.empty({2, 3}, u32);
+  device.compile(T.finish())(line, matrix);
+  EXPECT_EQ(line.download<uint32_t>(), (std::vector<uint32_t>{7, 0xFFFFFFFF, 7}));
+  EXPECT_EQ(matrix.download<uint32_t>(), (std::vector<uint32_t>{7, 7, 7, 7, 7, 0xFFFFFFFF}));
+}
+
 }  // namespace
 }  // namespace tilepp::test
