@@ -24,7 +24,13 @@ Block joined(std::span<const Block> steps) {
   return block;
 }
 
-bool binds_only(const Block& step) { return std::ranges::all_of(step, &Stmt::as<Let>); }
+/// Whether a barrier might have to go before `gemms`. A warpgroup that waited there would never pass its turn on.
+bool reads_tiles_written_in(const Block& gemms, const Block& body) {
+  const Effects effects = effects_of(body);
+  return effects.unknown || std::ranges::any_of(effects_of(gemms).buffers, [&](const auto& use) {
+           return use.first->space == Space::shared && effects.changes(use.first);
+         });
+}
 
 /// Warpgroups issue their gemms in turn, so that one has the tensor cores while the others do the work between.
 struct Turns {
@@ -96,8 +102,9 @@ void overlap_gemms(const Location& where, For loop, const std::vector<Block>& al
       Block all = Cloner({{loop.index, loop.start}}).rewrite_block(peeled);
       const Expr has_trips = loop.start < loop.stop;
       loop.start = loop.start + 1;
-      const Turns turns = std::all_of(steps.begin(), first, binds_only) ? take_turns(where, lowering.group) : Turns{};
-      loop.body = joined(std::vector{turns.take, head, Cloner().rewrite_block(steps.back()), turns.pass_on, middle});
+      const Block gemms = joined(std::vector{*first, Cloner().rewrite_block(steps.back())});
+      const Turns turns = reads_tiles_written_in(gemms, peeled) ? Turns{} : take_turns(where, lowering.group);
+      loop.body = joined(std::vector{joined({steps.begin(), first}), turns.take, gemms, turns.pass_on, middle});
       append(all, turns.start);
       all.push_back(make(where, std::move(loop)));
       append(all, turns.finish);

@@ -87,6 +87,35 @@ TEST(Pipeline, MultipliesForAnyNumberOfTrips) {
   for (const index_t trips : {0, 1, 2, 3, 4, 5, 9}) check_gemm(runner, 64, 32, 16 * trips);
 }
 
+TEST(Pipeline, OverlapsGemmsThatMeetInSharedMemory) {
+  const Array queries = whole_numbers({128, 32}, f16, -2, 2, 1);
+  const Array keys = whole_numbers({192, 32}, f16, -2, 2, 2);
+  const Array values = whole_numbers({192, 32}, f16, -2, 2, 3);
+  TestProgram T({.threads = 256});
+  const Region q = T.given(queries);
+  const Region k = T.given(keys);
+  const Region v = T.given(values);
+  const Region y = T.expecting(matrix_product(matrix_product(queries, transposed(keys)), values));
+  T.add_step([&] {
+    const Region q_tile = T.staged(q, Memory::shared);
+    const Region k_tile = T.alloc_shared({64, 32}, f16);
+    const Region v_tile = T.alloc_shared({64, 32}, f16);
+    const Region weights = T.alloc_shared({128, 64}, f16);
+    const Region scores = T.alloc_fragment({128, 64}, f32);
+    const Region sums = T.alloc_fragment({128, 32}, f32);
+    T.clear(sums);
+    for (auto step : T.Pipelined(3)) {
+      T.copy(k(step * 64, 0), k_tile);
+      T.copy(v(step * 64, 0), v_tile);
+      T.gemm(q_tile, k_tile, scores, {.transpose_b = true, .clear_accum = true});
+      T.copy(scores, weights);
+      T.gemm(weights, v_tile, sums);
+    }
+    T.copy(sums, y);
+  });
+  T.check(both_generations);
+}
+
 TEST(Pipeline, MultipliesMisalignedTensors) {
   Runner runner(samples::gemm(f16, {64, 64, 32, 3, {.persistent = true, .cluster = 2}}), thorough);
   check_gemm(runner, 72, 72, 72);
