@@ -1,6 +1,7 @@
 #include "ir/fail.h"
 #include "ir/fields.h"
 #include "ir/visit.h"
+#include "lower/copy.h"
 #include "lower/passes.h"
 #include "lower/region.h"
 
@@ -9,6 +10,22 @@ namespace tilepp::lower {
 using namespace ir;
 
 namespace {
+
+/// Far beyond a thread's registers. Loops over a fragment are unrolled, so larger ones would keep NVRTC busy for long.
+constexpr int64_t max_fragment_elements_per_thread = 4096;
+/// CUDA allows a thread 512 KiB, and spills need some of it.
+constexpr int64_t max_local_bytes = 256 * 1024;
+
+void check_size(const Buffer& buffer, int threads) {
+  const int64_t elements = saturating_product(*static_shape(buffer->shape));
+  if (buffer->space == Space::fragment && elements / threads > max_fragment_elements_per_thread)
+    fail(buffer->where,
+         "the fragment '{}' has {} elements, but {} threads can hold at most {}; loop over smaller tiles", buffer->name,
+         elements, threads, max_fragment_elements_per_thread * threads);
+  if (buffer->space == Space::local && elements > max_local_bytes / size_of(buffer->dtype))
+    fail(buffer->where, "the local array '{}' has {} elements, but a thread has room for {} bytes; use T.alloc_global",
+         buffer->name, elements, max_local_bytes);
+}
 
 /// Looks only at code that is sure to run, and at indices whose extremes are sure to be reached.
 class BoundsChecker {
@@ -94,6 +111,11 @@ class BoundsChecker {
 
 }  // namespace
 
-void check_bounds(Lowering& lowering) { BoundsChecker(lowering.analyzer).check(lowering.program); }
+void check_bounds(Lowering& lowering) {
+  for_each_stmt(lowering.program, [&](const Stmt& stmt) {
+    if (const auto* allocation = stmt.as<Allocate>()) check_size(allocation->buffer, lowering.group.size);
+  });
+  BoundsChecker(lowering.analyzer).check(lowering.program);
+}
 
 }  // namespace tilepp::lower

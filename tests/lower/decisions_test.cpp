@@ -102,6 +102,16 @@ TEST(Layouts, AConflictGoesThroughSharedMemoryWithARemark) {
   EXPECT_THAT(kernel.remarks, Contains(Field(&Remark::message, HasSubstr("'held' goes through shared memory"))));
 }
 
+TEST(Limits, AHugeFragmentIsRefusedAtItsLine) {
+  Builder T("huge");
+  const int line = __LINE__ + 1;
+  for (auto block : T.Kernel(1)) T.clear(T.alloc_fragment({4096, 4096}, f32, "big"));
+  const Program program = T.finish();
+  EXPECT_THAT([&] { lowered(program); }, testing::ThrowsMessage<Error>(testing::AllOf(
+                                             HasSubstr(":" + std::to_string(line) + ":"),
+                                             HasSubstr("'big' has 16777216 elements"), HasSubstr("524288"))));
+}
+
 TEST(SharedMemory, DeadTilesAreReusedBehindABarrier) {
   Builder T("twice");
   auto x = T.input("x", {2, 4096}, f32);
