@@ -44,7 +44,8 @@ Expr accumulator_at(Builder& T, const ScanJob& job, const std::vector<Expr>& ind
 
 /// Blocks loop along their lines if there are enough of them, or if the lines are short.
 void scan_long_lines(Builder& T, const ScanJob& job, int lines) {
-  const ScanTile part{elements_in(look_back_bytes, job) / lines, lines};
+  // With 128 threads a row's tile takes the fewest registers, so that a multiprocessor holds four.
+  const ScanTile part{elements_in(look_back_bytes, job) / lines, lines, lines == 1 ? 128 : 256};
   std::vector<Expr> blocks = other_extents(job);
   if (lines > 1) blocks.back() = T.ceildiv(blocks.back(), lines);
   choose(T, {{product(blocks) >= enough_blocks || job.source.shape(job.axis) <= part.length,
