@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 
@@ -16,7 +17,7 @@ constexpr size_t none = std::string_view::npos;
 
 struct Toolkit {
   std::string version;
-  std::string headers;
+  std::vector<std::string> headers;  ///< Folders.
 };
 
 const Toolkit& toolkit() {
@@ -31,9 +32,25 @@ const Toolkit& toolkit() {
     dlopen((folder / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)).c_str(), RTLD_NOW);
     // The library's size tells patch releases apart.
     return Toolkit{fmt::format("NVRTC {}.{} {}", major, minor, std::filesystem::file_size(library.dli_fname)),
-                   folder / ".." / "include"};
+                   {folder / "../include", folder / "../include/cccl"}};
   }();
   return found;
+}
+
+/// Whether `source` may include a file that is not the Toolkit's. In doubt, it does.
+bool may_include_own_header(std::string_view source) {
+  constexpr std::string_view word = "include";
+  for (size_t at = source.find(word); at != none; at = source.find(word, at + 1)) {
+    const size_t open = source.find_first_not_of(" \t", at + word.size());
+    if (open == none || source[open] != '<') return true;
+    const std::string name(source.substr(open + 1, source.find('>', open) - open - 1));
+    const auto is_in = [&](const std::string& folder) {
+      std::error_code ignored;
+      return std::filesystem::exists(folder + "/" + name, ignored);
+    };
+    if (name.starts_with('/') || name.find("..") != none || std::ranges::none_of(toolkit().headers, is_in)) return true;
+  }
+  return false;
 }
 
 std::vector<std::string> options_for(const CudaUnit& unit) {
@@ -44,8 +61,7 @@ std::vector<std::string> options_for(const CudaUnit& unit) {
   if (unit.hand_written_kernel.empty()) {
     options.emplace_back("--minimal");
   } else {
-    options.push_back("--include-path=" + toolkit().headers);
-    options.push_back("--include-path=" + toolkit().headers + "/cccl");
+    for (const std::string& folder : toolkit().headers) options.push_back("--include-path=" + folder);
   }
   return options;
 }
@@ -106,6 +122,8 @@ int inline_ptx_line(std::string_view ptx, int ptx_line) {
 
 Binary compile_cuda(const CudaUnit& unit, const DiskCache& cache) {
   const std::vector<std::string> options = options_for(unit);
+  // The key would not change with such a header.
+  if (!unit.hand_written_kernel.empty() && may_include_own_header(unit.source)) return run_nvrtc(unit, options);
   DiskCache::Fields key = options;
   key.insert(key.end(), {toolkit().version, unit.hand_written_kernel, unit.source});
   if (auto fields = cache.load(key); fields && fields->size() == 4)

@@ -41,6 +41,22 @@ TEST_F(Cache, IsKeyedOnSourceAndOptionsAndSparesTheCompiler) {
   EXPECT_EQ(files().size(), 3);
 }
 
+TEST_F(Cache, NeverHidesAChangeToTheUsersHeader) {
+  const DiskCache cache(folder_);
+  const std::string header = folder_ + "/amount.h";
+  const std::string kernel = "\n__global__ void k(int* p) { *p = AMOUNT; }";
+  fs::create_directory(folder_);
+  for (const std::string& include :
+       {"#include \"" + header + '"', "# include <" + header + '>', "#define HEADER <" + header + ">\n#include HEADER"})
+    for (const char* amount : {"12345", "54321"}) {
+      std::ofstream(header) << "#define AMOUNT " << amount << "\n";
+      EXPECT_THAT(runtime::compile_cuda({include + kernel, "sm_80", "k"}, cache).ptx, HasSubstr(amount)) << include;
+    }
+  EXPECT_EQ(files().size(), 1);
+  runtime::compile_cuda({"#include <vector_types.h>\n#define AMOUNT 1" + kernel, "sm_80", "k"}, cache);
+  EXPECT_EQ(files().size(), 2);
+}
+
 TEST_F(Cache, IgnoresAndReplacesADamagedEntry) {
   const DiskCache cache(folder_);
   const DiskCache::Fields value = {std::string("a\0b", 3), "", std::string(100, 'x')};
