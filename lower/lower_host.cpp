@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <cctype>
 
 #include "ir/limits.h"
@@ -47,9 +49,31 @@ Block take_requirements(const Block& block, const std::unordered_set<Variable>& 
   return kept;
 }
 
+/// An atomic cannot be split as a load or a store can, so a tensor must be aligned for the widest on it.
+void require_aligned_atomics(const Stmt& kernel, const std::vector<Parameter>& parameters, Block& out) {
+  std::unordered_map<Buffer, int> alignments;
+  for (const Parameter& parameter : parameters)
+    if (parameter.tensor) alignments[parameter.tensor] = size_of(parameter.tensor->dtype);
+  for_each_stmt({kernel}, [&](const Stmt& stmt) {
+    View view;
+    if (const auto* atomic = stmt.as<Atomic>()) view = std::get<Element>(atomic->place).view;
+    if (const auto* atomic = stmt.as<AtomicRegion>()) view = atomic->destination;
+    const auto known = view ? alignments.find(view->buffer) : alignments.end();
+    if (known == alignments.end() || size_of(view->dtype) <= known->second) return;
+    const int bytes = known->second = size_of(view->dtype);
+    const Expr excess = cast(address_of(pointer_to(view->buffer, constant(0))), i64) % bytes;
+    const std::string message = fmt::format(
+        "an atomic on a view of '{}' as {} needs an address that is a multiple of {} bytes, but the argument starts ",
+        view->buffer->name, name_of(view->dtype), bytes);
+    out.push_back(
+        make(stmt.where(), Require{eq(excess, 0), {{message, " past one; pass an aligned tensor"}, {excess}}}));
+  });
+}
+
 class Outliner : public Rewriter {
  public:
-  explicit Outliner(const Function& function) : stem_(identifier_from(function.name) + "kernel") {
+  explicit Outliner(const Function& function)
+      : parameters_(function.parameters), stem_(identifier_from(function.name) + "kernel") {
     for (const Variable& dim : function.dims) facts_.push_back(both(0 <= Expr(dim), Expr(dim) <= max_dim));
   }
 
@@ -109,7 +133,9 @@ class Outliner : public Rewriter {
     kernel.body = take_requirements(kernel.body, bound_variables({stmt}), checks);
     Expr has_blocks = truth(true);
     for (const Expr& extent : kernel.grid) has_blocks = both(has_blocks, 0 < extent);
-    if (!checks.empty()) out.push_back(guarded(stmt.where(), has_blocks, checks));
+    Block before_launch = checks;
+    require_aligned_atomics(stmt, parameters_, before_launch);
+    if (!before_launch.empty()) out.push_back(guarded(stmt.where(), has_blocks, before_launch));
 
     KernelSource source{kernels.empty() ? stem_ : stem_ + std::to_string(kernels.size()),
                         make(stmt.where(), std::move(kernel)), lets_, facts_};
@@ -119,6 +145,7 @@ class Outliner : public Rewriter {
     kernels.push_back(std::move(source));
   }
 
+  const std::vector<Parameter>& parameters_;
   std::string stem_;
   Block lets_;
   std::vector<Expr> facts_;

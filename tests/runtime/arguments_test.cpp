@@ -91,6 +91,31 @@ TEST(Arguments, NoOverlapGoesUnnoticed) {
   EXPECT_GT(interleaved, 50);
 }
 
+TEST(Arguments, MustBeAlignedForAtomicsThroughAWiderView) {
+  for (const bool on_region : {false, true}) {
+    Builder T("count");
+    auto bytes = T.inout("bytes", {4}, u8);
+    auto amount = T.input("amount", {1}, u32);
+    const int line = __LINE__ + 4 + 2 * on_region;
+    for ([[maybe_unused]] auto block : T.Kernel(3)) {
+      const Region word = T.view(bytes, {1}, u32);
+      if (!on_region) {
+        T.atomic_add(word(0), amount(0));
+      } else {
+        T.atomic_add(word, amount);
+      }
+    }
+    const Device device = compiling_device();
+    const Module module = device.compile(T.finish());
+    const Tensor step = device.upload(std::vector<uint32_t>{0x101}, {1});
+    const Tensor memory = device.upload(std::vector<uint8_t>(8), {8});
+    expect_error([&] { module(memory.slice(0, 2, 4), step); },
+                 {"'bytes' as u32", "multiple of 4 bytes", "starts 2 past"}, line);
+    module(memory.slice(0, 4, 4), step);
+    EXPECT_THAT(memory.download<uint8_t>(), ElementsAre(0, 0, 0, 0, 3, 3, 0, 0));
+  }
+}
+
 Program halve() {
   Builder T("halve");
   auto n = T.dynamic("n");
