@@ -9,3 +9,8 @@ foreach(route IN ITEMS prefix package fetch)
   # `cmake --install` writes its manifest into the build tree.
   set_tests_properties(install.${route} PROPERTIES LABELS install TIMEOUT 1800 RESOURCE_LOCK install_manifest)
 endforeach()
+
+add_test(NAME install.without_command
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/without-command ${Tilepp_SOURCE_DIR}
+          -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/..)
+set_tests_properties(install.without_command PROPERTIES LABELS install)
