@@ -8,7 +8,9 @@ function(tilepp_configure target)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>
     # GCC 12 reports overlaps and bounds inside std::string and std::vector that cannot happen.
-    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict -Wno-array-bounds>)
+    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict -Wno-array-bounds>
+    # Clang reports that libstdc++ 12's std::stable_sort calls a function that libstdc++ itself deprecates.
+    $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>)
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 
