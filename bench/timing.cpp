@@ -59,7 +59,7 @@ LaunchCost launch_cost(const Device& device, int launches) {
   int64_t rows = 1;
   std::vector<void*> parameters;
   for (const ir::KernelParameter& parameter : kernel.parameters)
-    parameters.push_back(parameter.tensor ? &tensors[parameter.read_only ? 0 : 1] : static_cast<void*>(&rows));
+    parameters.push_back(parameter.tensor ? static_cast<void*>(&tensors[parameter.read_only ? 0 : 1]) : &rows);
 
   const auto each = [&](const auto& launch) {
     std::vector<double> times;

@@ -102,7 +102,7 @@ ExpressionPrinter::Code ExpressionPrinter::operation(const Call& node, DType res
             conditional};
   const bool is_fast = fast_math_ && result == f32 && has_fast_form(node.op);
   if (!info(node.op).symbol.empty() && !is_fast) {
-    const Code computed = infix(node);
+    Code computed = infix(node);
     // C++ computes small integers as int.
     if (!is_integer(result) || size_of(result) >= 4) return computed;
     return {fmt::format("({})({})", helpers_.type(result), computed.text), prefix};

@@ -13,6 +13,7 @@ struct Helper {
   std::string_view code;
 };
 
+// NOLINTNEXTLINE(readability-function-size): it is a table, with no logic.
 const std::vector<Helper>& library() {
   static const std::vector<Helper> helpers = {
       {"bit_cast", {}, R"(template <class To, class From>

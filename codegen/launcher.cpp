@@ -58,10 +58,10 @@ class LauncherPrinter {
 
  private:
   void add_parameter(const std::string& c_type, const std::string& type, const std::string& name,
-                     std::string forwarded = {}) {
+                     const std::string& forwarded = {}) {
     c_parameters_.push_back(c_type + " " + name);
     parameters_.push_back(type + " " + name);
-    forwarded_.push_back(forwarded.empty() ? name : std::move(forwarded));
+    forwarded_.push_back(forwarded.empty() ? name : forwarded);
   }
 
   void add_scalar(const Variable& variable) {

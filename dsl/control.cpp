@@ -13,8 +13,8 @@ namespace {
 using Kind = LoopHeader::Kind;
 using Indices = std::vector<ir::Binding<ir::Variable>>;
 
-ir::Variable make_index(const LoopHeader& header, size_t axis, std::string generated) {
-  return ir::make_variable(axis < header.names.size() ? header.names[axis] : std::move(generated));
+ir::Variable make_index(const LoopHeader& header, size_t axis, const std::string& generated) {
+  return ir::make_variable(axis < header.names.size() ? header.names[axis] : generated);
 }
 
 Indices make_indices(const LoopHeader& header, std::string_view prefix, std::string_view letters) {

@@ -8,13 +8,13 @@ namespace tilepp {
 namespace dsl {
 namespace {
 
-using Kind = ir::Combiner::Kind;
+using CombinerKind = ir::Combiner::Kind;
 
 /// What scans and reductions have in common.
 struct Operation {
   Trace& trace;
   std::string_view name;
-  Kind kind;
+  CombinerKind kind;
   Location where;
   const CombineValues* combine = nullptr;
   std::vector<ir::View> sources;
@@ -34,10 +34,11 @@ struct Operation {
 
   void check_destination_type() const {
     const ir::View& to = destinations[0];
-    if (kind == Kind::argmax && !is_integer(to->dtype))
+    if (kind == CombinerKind::argmax && !is_integer(to->dtype))
       fail(where, "{} writes indices to {}, which is {}; give it an integer dtype", name, describe(to),
            name_of(to->dtype));
-    if (to->dtype == boolean && (kind == Kind::sum || kind == Kind::product || kind == Kind::absmax))
+    if (to->dtype == boolean &&
+        (kind == CombinerKind::sum || kind == CombinerKind::product || kind == CombinerKind::absmax))
       fail(where,
            "{} cannot accumulate into {}, which is boolean; use an integer dtype, or max and min for any and all", name,
            describe(to));
@@ -67,7 +68,7 @@ struct Operation {
 
   ir::Combiner combiner(const Identity& identity) const {
     ir::Combiner result{kind};
-    if (kind != Kind::custom) {
+    if (kind != CombinerKind::custom) {
       check_destination_type();
       if (!identity.values.empty()) fail(where, "{} has an identity of its own; leave out .identity", name);
       return result;
@@ -86,7 +87,7 @@ struct Operation {
 void scan(Operation op, const std::vector<Region>& sources, const std::vector<Region>& destinations,
           const ScanOptions& options) {
   const Location& where = op.where;
-  op.trace.expect_level({Level::block, op.kind == Kind::custom ? Level::block : Level::host}, op.name, where);
+  op.trace.expect_level({Level::block, op.kind == CombinerKind::custom ? Level::block : Level::host}, op.name, where);
   op.take_sources(sources, destinations.size());
   const ir::View& first = op.sources[0];
   for (const Region& region : destinations) {
@@ -97,7 +98,7 @@ void scan(Operation op, const std::vector<Region>& sources, const std::vector<Re
     fail(where, "{} needs a .dim for {}, whose shape is {}; {{.dim = -1}} scans the last axis", op.name,
          describe(first), describe(first->shape));
   const int axis = axis_of(first, options.dim.value_or(0), where);
-  if (op.kind == Kind::custom && options.exclusive && options.identity.values.empty())
+  if (op.kind == CombinerKind::custom && options.exclusive && options.identity.values.empty())
     fail(where, "an exclusive T.scan needs a value for the first element; give the combiner's .identity");
   op.trace.emit(where, ir::Scan{op.sources, op.destinations, axis, options.reverse, options.exclusive,
                                 op.combiner(options.identity)});
@@ -132,7 +133,7 @@ void reduce(Operation op, const std::vector<Region>& sources, const std::vector<
   const int axis = axis_of(op.sources[0], options.dim, where);
   for (const RegionOrStart& destination : destinations) op.destinations.push_back(reduced_view(op, destination, axis));
   ir::Combiner combiner = op.combiner(options.identity);
-  if (op.kind == Kind::argmax) {
+  if (op.kind == CombinerKind::argmax) {
     if (!options.clear) fail(where, "{} cannot go on from an old index; leave out .clear", op.name);
     check_index_range(op.trace, op.name, op.sources[0], axis, op.destinations[0], where);
   }
@@ -148,13 +149,13 @@ auto over_single_values(const Callback<Expr(Expr, Expr)>& combine) {
 }  // namespace
 }  // namespace dsl
 
-#define TILEPP_DEFINE(function, kind)                                                                 \
-  void Builder::function(const Region& values, const ScanOptions& options, Location where) {          \
-    function(values, values, options, where);                                                         \
-  }                                                                                                   \
-  void Builder::function(const Region& source, const Region& destination, const ScanOptions& options, \
-                         Location where) {                                                            \
-    dsl::scan({*trace_, "T." #function, dsl::Kind::kind, where}, {source}, {destination}, options);   \
+#define TILEPP_DEFINE(function, kind)                                                                       \
+  void Builder::function(const Region& values, const ScanOptions& options, Location where) {                \
+    function(values, values, options, where);                                                               \
+  }                                                                                                         \
+  void Builder::function(const Region& source, const Region& destination, const ScanOptions& options,       \
+                         Location where) {                                                                  \
+    dsl::scan({*trace_, "T." #function, dsl::CombinerKind::kind, where}, {source}, {destination}, options); \
   }
 TILEPP_SCANS(TILEPP_DEFINE)
 #undef TILEPP_DEFINE
@@ -162,7 +163,7 @@ TILEPP_SCANS(TILEPP_DEFINE)
 #define TILEPP_DEFINE(function, kind)                                                                          \
   void Builder::function(const Region& source, const RegionOrStart& destination, const ReduceOptions& options, \
                          Location where) {                                                                     \
-    dsl::reduce({*trace_, "T." #function, dsl::Kind::kind, where}, {source}, {destination}, options);          \
+    dsl::reduce({*trace_, "T." #function, dsl::CombinerKind::kind, where}, {source}, {destination}, options);  \
   }
 TILEPP_REDUCTIONS(TILEPP_DEFINE)
 #undef TILEPP_DEFINE
@@ -184,12 +185,12 @@ void Builder::reduce(const Region& source, const RegionOrStart& destination, Cal
 
 void Builder::scan_values(const std::vector<Region>& sources, const std::vector<Region>& destinations,
                           CombineValues combine, const ScanOptions& options, Location where) {
-  dsl::scan({*trace_, "T.scan", dsl::Kind::custom, where, &combine}, sources, destinations, options);
+  dsl::scan({*trace_, "T.scan", dsl::CombinerKind::custom, where, &combine}, sources, destinations, options);
 }
 
 void Builder::reduce_values(const std::vector<Region>& sources, const std::vector<RegionOrStart>& destinations,
                             CombineValues combine, const ReduceOptions& options, Location where) {
-  dsl::reduce({*trace_, "T.reduce", dsl::Kind::custom, where, &combine}, sources, destinations, options);
+  dsl::reduce({*trace_, "T.reduce", dsl::CombinerKind::custom, where, &combine}, sources, destinations, options);
 }
 
 }  // namespace tilepp

@@ -10,7 +10,7 @@ namespace tilepp {
 namespace dsl {
 namespace {
 
-using Kind = ir::ViewNode::Kind;
+using ViewKind = ir::ViewNode::Kind;
 
 bool is_one(const ir::Expr& extent) { return as_integer(extent) == 1; }
 
@@ -21,9 +21,9 @@ bool takes_whole_axis(const ir::Cut& cut, const ir::Expr& extent) {
 
 /// Whether the axes from `first` on lie in row-major order without gaps.
 bool is_dense_from(const ir::ViewNode& view, int first) {
-  if (first == view.rank() || view.kind == Kind::reshape) return true;
-  if (view.kind == Kind::transpose) return false;
-  if (view.kind == Kind::whole) {
+  if (first == view.rank() || view.kind == ViewKind::reshape) return true;
+  if (view.kind == ViewKind::transpose) return false;
+  if (view.kind == ViewKind::whole) {
     const std::vector<ir::Expr> dense = row_major_strides(view.shape);
     for (int axis = first; axis < view.rank(); ++axis)
       if (!is_one(view.shape[axis]) && !same(view.buffer->strides[axis], dense[axis])) return false;
@@ -42,11 +42,11 @@ bool is_contiguous(const ir::ViewNode& view) {
 
 /// Of an element, from the start of the buffer.
 ir::Expr byte_offset(const ir::ViewNode& view, std::vector<ir::Expr> indices) {
-  if (view.kind == Kind::transpose) {
+  if (view.kind == ViewKind::transpose) {
     std::swap(indices[indices.size() - 2], indices.back());
     return byte_offset(*view.base, std::move(indices));
   }
-  if (view.kind == Kind::slice) {
+  if (view.kind == ViewKind::slice) {
     std::vector<ir::Expr> in_base;
     auto index = indices.begin();
     for (const ir::Cut& cut : view.cuts) in_base.push_back(cut.size ? cut.start + *index++ * cut.step : cut.start);

@@ -53,9 +53,11 @@ Value Memory::create(const Value& value, const Storage& storage, const Location&
     return Pointer{box(*pointer->array), box(create(*pointer->offset, storage, where))};
   const auto* scalar = value.as<Expr>();
   if (!scalar) return value;
-  if (storage.is_mutable)
-    return Mutable{
-        std::shared_ptr<Var>(new Var(builder_.alloc_var(scalar->dtype(where), *scalar, storage.name, where)))};
+  if (storage.is_mutable) {
+    // make_shared would copy the Var, which declares a second variable.
+    std::shared_ptr<Var> variable(new Var(builder_.alloc_var(scalar->dtype(where), *scalar, storage.name, where)));
+    return Mutable{std::move(variable)};
+  }
   return dsl::as_scalar(*scalar) ? *scalar : builder_.let({*scalar, where}, storage.name);
 }
 

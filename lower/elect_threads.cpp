@@ -30,7 +30,7 @@ class Elector : public Rewriter {
  public:
   /// A spread element reaches the block through a shared cell that its holder fills.
   Expr rewrite_expr(const Expr& original) override {
-    const Expr expr = rewrite_operands(original);
+    Expr expr = rewrite_operands(original);
     const auto* read = expr.as<Load>();
     if (!read) return expr;
     const auto& pointer = std::get<Pointer>(read->place);

@@ -46,7 +46,7 @@ class Legalizer : public Rewriter {
   explicit Legalizer(const Target& target) : target_(target) {}
 
   Expr rewrite_expr(const Expr& original) override {
-    const Expr expr = rewrite_operands(original);
+    Expr expr = rewrite_operands(original);
     const auto* node = expr.as<Call>();
     if (!node || node->op == Op::reinterpret || node->op == Op::select ||
         info(node->op).signature == Signature::logical)

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "ir/rewrite.h"
 #include "lower/passes.h"
 
@@ -12,9 +14,9 @@ class DeadCodeRemover : public Rewriter {
  public:
   Block rewrite_block(const Block& block) override {
     Block out;
-    for (auto stmt = block.rbegin(); stmt != block.rend(); ++stmt) {
-      if (is_dead(*stmt)) continue;
-      const Stmt kept = rewrite_fields(*stmt);
+    for (const Stmt& stmt : std::views::reverse(block)) {
+      if (is_dead(stmt)) continue;
+      const Stmt kept = rewrite_fields(stmt);
       const auto* scope = kept.as<Scope>();
       if (scope && !used_.contains(scope->label.get())) {
         out.insert(out.end(), scope->body.rbegin(), scope->body.rend());

@@ -10,7 +10,7 @@ namespace tilepp::ops {
 namespace {
 
 constexpr int threads = 256;
-constexpr int tile_bytes = 16384;
+constexpr int copied_tile_bytes = 16384;
 constexpr int square_side = 64;
 
 using TileBody = std::function<void(const Tiling&, const std::vector<Expr>& place)>;
@@ -26,7 +26,7 @@ void launch(Builder& T, const Region& region, int rows, int columns, const TileB
 
 /// The same, on tiles about as wide as the region.
 void launch_by_width(Builder& T, const Region& region, int element_bytes, const TileBody& body) {
-  const int elements = tile_bytes / element_bytes;
+  const int elements = copied_tile_bytes / element_bytes;
   const auto of_width = [&](int columns) {
     return [&, columns] { launch(T, region, elements / columns, columns, body); };
   };

@@ -26,7 +26,7 @@ Registry& registry() {
   return *instance;
 }
 
-const Options& validated(const Options& options) {
+Options validated(Options options) {
   if (options.sm_count < 1 || options.resident_blocks < 0) {
     throw std::invalid_argument(
         fmt::format("the simulator needs an sm_count of 1 or more and resident_blocks of 0 or more, not {} and {}",
@@ -103,8 +103,8 @@ Module::Module(GlobalMemory& memory, const Arch& arch, std::string_view ptx, con
 }
 
 Device::Device(Options device_options)
-    : options(std::move(device_options)),
-      arch(find_arch(validated(options).arch)),
+    : options(validated(std::move(device_options))),
+      arch(find_arch(options.arch)),
       memory(options.memory_bytes),
       handle(registry().next_handle++) {
   const std::lock_guard lock(registry().mutex);

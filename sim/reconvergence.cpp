@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace tilepp::sim {
 namespace {
@@ -27,7 +28,7 @@ class Ranker {
     for (const uint32_t node : nodes) marks_[node] = {.is_open = node != nodes[0]};
     std::vector<Nodes> components;
     for (const uint32_t root : successors_[nodes[0]]) find_components(root, components);
-    for (auto component = components.rbegin(); component != components.rend(); ++component) rank(*component);
+    for (const Nodes& component : std::views::reverse(components)) rank(component);
   }
 
  private:

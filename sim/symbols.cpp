@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <memory>
+#include <ranges>
 
 #include "sim/address_space.h"
 #include "sim/arch.h"
@@ -20,8 +21,8 @@ constexpr uint32_t kWindowReach = window_start(0);
 
 // The last part of a C++ name: `tile` for `kernel(float*)::tile`.
 std::string plain_name(std::string_view symbol) {
-  const std::string mangled(
-      symbol.substr(0, symbol.find("_$_")));  // the optimizer numbers the parts of an array that it splits
+  // The optimizer numbers the parts of an array that it splits.
+  std::string mangled(symbol.substr(0, symbol.find("_$_")));
   if (!mangled.starts_with("_Z")) return mangled;
   const std::unique_ptr<char, decltype(&std::free)> text(
       abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), &std::free);
@@ -84,9 +85,9 @@ const Symbol* Symbols::find_in(Scope& scope, std::string_view name) {
 }
 
 Symbol Symbols::find(std::string_view name) {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const Symbol* symbol = find_in(*scope, name)) return *symbol;
-    if (scope->is_function) break;
+  for (auto& scope : std::views::reverse(scopes_)) {
+    if (const Symbol* symbol = find_in(scope, name)) return *symbol;
+    if (scope.is_function) break;
   }
   if (const Symbol* symbol = find_in(scopes_.front(), name)) return *symbol;
   return find_special(name);

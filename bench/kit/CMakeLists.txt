@@ -20,7 +20,7 @@ endfunction()
 
 get_directory_property(samples DIRECTORY ${Tilepp_SOURCE_DIR}/samples BUILDSYSTEM_TARGETS)
 add_to_kit(samples ${samples})
-add_to_kit(tests kernels_test ops_test runtime_test)
+add_to_kit(tests kernels_test runtime_test)
 add_to_kit(export export_gpu_test)
 add_to_kit(bench kernel_bench)
 

@@ -148,7 +148,7 @@ Value Translator::standard_function(const clang::CallExpr* expr, const clang::Fu
     return c_math(name, numbers, scalar_type(expr->getType(), where), where);
   }
   if (name.ends_with("addressof")) return address_taken(expr->getArg(0));
-  const Value first = address(expr->getArg(0));
+  Value first = address(expr->getArg(0));
   if (expr->getNumArgs() == 1) return first;
 
   const Value second = address(expr->getArg(1));

@@ -44,8 +44,8 @@ ClangCommand from_database(const Request& request) {
         fmt::format("-p: '{}' has no readable compile_commands.json; CMake writes one if "
                     "CMAKE_EXPORT_COMPILE_COMMANDS is on",
                     request.build_directory));
-  llvm::SmallString<256> path(request.path);
-  llvm::sys::fs::real_path(request.path, path);
+  llvm::SmallString<256> path;
+  if (llvm::sys::fs::real_path(request.path, path)) path = request.path;
   const std::vector<tooling::CompileCommand> commands = database->getCompileCommands(path);
   if (commands.empty()) throw UsageError(fmt::format("-p: the compile commands say nothing of '{}'", request.path));
 
@@ -168,7 +168,10 @@ ParsedFile::ParsedFile(const Request& request, const std::string& text, const st
   for (const std::string& flag : command.flags) flags.push_back(flag.c_str());
   // This file system has a working directory of its own, so the process keeps its.
   const llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files = llvm::vfs::createPhysicalFileSystem();
-  if (!command.directory.empty()) files->setCurrentWorkingDirectory(command.directory);
+  if (!command.directory.empty() && files->setCurrentWorkingDirectory(command.directory))
+    throw UsageError(fmt::format(
+        "-p: compile_commands.json compiles this file in '{}', which is no folder; configure that build again",
+        command.directory));
   const clang::ASTUnit::RemappedFile source(
       command.path, llvm::MemoryBuffer::getMemBufferCopy(text + instantiations(instances), command.path).release());
 
@@ -233,8 +236,8 @@ std::vector<std::string> ParsedFile::dependencies() const {
   const clang::SourceManager& sources = state_->unit->getSourceManager();
   std::vector<std::string> paths;
   for (const auto& [file, contents] : llvm::make_range(sources.fileinfo_begin(), sources.fileinfo_end())) {
-    llvm::SmallString<256> path = file.getName();
-    sources.getFileManager().getVirtualFileSystem().getRealPath(file.getName(), path);
+    llvm::SmallString<256> path;
+    if (sources.getFileManager().getVirtualFileSystem().getRealPath(file.getName(), path)) path = file.getName();
     paths.push_back(path.str().str());
   }
   llvm::sort(paths);

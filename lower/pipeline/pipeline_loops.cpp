@@ -63,7 +63,7 @@ class Pipeliner {
   Block run() {
     const Analyzer::Scope scope(analyzer_);
     analyzer_.enter(lowering_.program.front(), 0);
-    const Block consumer = rewrite_block(lowering_.kernel().body);
+    Block consumer = rewrite_block(lowering_.kernel().body);
     if (rings_.empty()) return consumer;
     const Location& where = lowering_.where();
     const bool is_paired = lowering_.cluster > 1;

@@ -87,7 +87,8 @@ void** __cudaRegisterFatBinary(void* fatbin) { return static_cast<void**>(fatbin
 void __cudaRegisterFatBinaryEnd(void** /*fatbin*/) {}
 char __cudaInitModule(void** /*fatbin*/) { return 1; }
 
-void __cudaUnregisterFatBinary(void** fatbin) {
+void __cudaUnregisterFatBinary(void** handle) {
+  const auto* fatbin = static_cast<const void*>(handle);
   const std::lock_guard lock(registry().mutex);
   std::erase_if(registry().kernels, [&](const auto& entry) { return entry.second.fatbin == fatbin; });
   std::erase_if(registry().modules, [&](const auto& entry) { return entry.first.second == fatbin; });
@@ -96,7 +97,7 @@ void __cudaUnregisterFatBinary(void** fatbin) {
 void __cudaRegisterFunction(void** fatbin, const char* stub, char* /*function*/, const char* name, int /*thread_limit*/,
                             uint3* /*thread*/, uint3* /*block*/, dim3* /*block_shape*/, dim3* /*grid*/, int* /*warp*/) {
   const std::lock_guard lock(registry().mutex);
-  registry().kernels[stub] = {fatbin, name};
+  registry().kernels[stub] = {static_cast<const void*>(fatbin), name};
 }
 
 // A module's variables work in its kernels. The host cannot reach them, so there is nothing to record.

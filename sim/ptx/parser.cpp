@@ -166,7 +166,8 @@ class Parser {
     }
     while (lexer_.accept('[')) {
       const uint64_t extent = at(Token::number) ? parse_number().value : 0;
-      if (extent >= kMaxElements || (variable.elements *= extent) >= kMaxElements) {
+      variable.elements *= extent;
+      if (extent >= kMaxElements || variable.elements >= kMaxElements) {
         lexer_.fail_expecting("an array of fewer than 2^32 elements before");
       }
       lexer_.expect(']');

@@ -192,6 +192,11 @@ TEST_F(Command, TakesFlagsFromCompileCommands) {
   ASSERT_EQ(tilepp({"emit", "sized.cpp", "-p", "build", "--as", "ir", "-o", "sized.ir", "--", "-DEXTRA=2"}), 0) << err;
   EXPECT_THAT(read_file("sized.ir"), HasSubstr("[42]"));
   EXPECT_FALSE(fs::exists("build/sized.d"));
+
+  write("build/compile_commands.json", R"([{"directory": ")" + fs::absolute("gone").string() + R"(",
+      "command": "g++ -c ../sized.cpp", "file": "../sized.cpp"}])");
+  EXPECT_EQ(tilepp({"emit", "sized.cpp", "-p", "build"}), 2);
+  EXPECT_THAT(err, HasSubstr("/gone', which is no folder"));
 }
 
 TEST_F(Command, TakesSourcesAsPeopleSaveThem) {
@@ -218,6 +223,19 @@ TEST_F(Command, TakesSourcesAsPeopleSaveThem) {
   const std::string name = fs::path(path).filename();
   EXPECT_EQ(tilepp({"run", name, "--device", "sim", "--in", "x=../x.npy", "--in", "y=../y.npy", "--set", "a=-1"}), 1);
   EXPECT_THAT(err, AllOf(testing::StartsWith(name + ":8:"), HasSubstr("^")));
+}
+
+TEST_F(Command, NamesAFaultsSourceAsGivenFromAnyFolder) {
+  write("fault.cpp", preamble + R"(TILEPP_KERNEL void f(int i, Out<float, 1> y) { for (auto block : T.Kernel(1)) {
+    auto tile = T.alloc_shared({1}, f32); tile(i) = 1; y(0) = tile(0); } })");
+  // The second run finds the first one's kernel in the disk cache.
+  for (const char* folder : {"first", "second"}) {
+    fs::create_directory(folder);
+    fs::current_path(folder);
+    EXPECT_EQ(tilepp({"run", "../fault.cpp", "--device", "sim", "--set", "i=-1"}), 1);
+    EXPECT_THAT(err, testing::StartsWith("../fault.cpp:4:"));
+    fs::current_path("..");
+  }
 }
 
 TEST_F(Command, ExportsWithADepfile) {

@@ -14,7 +14,7 @@ Request file_request(const std::string& path, std::vector<std::string> kernels) 
   return {.path = TILEPP_SOURCE_DIR "/" + path,
           .include_directory = TILEPP_SOURCE_DIR "/include",
           .kernels = std::move(kernels),
-          .clang_flags = {"-Wall", "-Wextra", "-Wshadow", "-Wpedantic", "-I" TILEPP_SOURCE_DIR}};
+          .clang_flags = {"-Wall", "-Wextra", "-Wshadow", "-Wpedantic", "-I", TILEPP_SOURCE_DIR}};
 }
 
 Request snippet_request(const std::string& code, std::vector<std::string> kernels) {

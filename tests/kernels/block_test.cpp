@@ -114,7 +114,7 @@ TEST(Control, ContinueEndsOnlyItsOwnIteration) {
 
 TEST(Control, GuardsLoadsAndDivisions) {
   const auto answer = [](const Index& i) {
-    return (i[0] < 8 && i[0] > 2) + 10 * (i[0] >= 8 || i[0] > 5) + (i[0] == 0 ? -1 : 100 * (600 / i[0]));
+    return (i[0] < 8 && i[0] > 2) + 10 * (i[0] > 5) + (i[0] == 0 ? -1 : 100 * (600 / i[0]));
   };
   TestProgram T;
   const Region x = T.given(counting({8}, i32));

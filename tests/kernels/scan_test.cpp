@@ -274,7 +274,7 @@ TEST(Scan, CombinesTuplesOfMixedDtypes) {
   TestProgram T;
   const Region g = T.given(gates);
   const Region x = T.given(inputs);
-  const auto step = [&](auto left, auto right) {
+  const auto step = [&](const auto& left, const auto& right) {
     auto [g0, x0] = left;
     auto [g1, x1] = right;
     return T.tuple(g0 * g1, T.if_then_else(g1 != 0, x0, 0) + x1);

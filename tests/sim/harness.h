@@ -54,7 +54,7 @@ class Gpu {
   // A Buffer stands for its pointer. Gives "" or "file:line: message".
   template <class... Arguments>
   std::string launch(const char* kernel, Shape shape, const Arguments&... arguments) {
-    void* pointers[] = {const_cast<Arguments*>(&arguments)..., nullptr};
+    void* pointers[] = {static_cast<void*>(const_cast<Arguments*>(&arguments))..., nullptr};
     return launch_packed(kernel, shape, pointers);
   }
 
