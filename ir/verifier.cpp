@@ -408,7 +408,7 @@ void verify(const Stmt& kernel, Level level) {
   verifier.assume_free_names_bound(kernel);
   verifier.visit(Block{kernel});
   for_each_stmt({kernel}, [&](const Stmt& stmt) {
-    verifier.expect(last_level_of(stmt) >= level, "`{}` is left over from an earlier level", headline(stmt));
+    if (last_level_of(stmt) < level) verifier.expect(false, "`{}` is left over from an earlier level", headline(stmt));
   });
 }
 
