@@ -42,10 +42,7 @@ class LetPlacer {
 
   void run() {
     std::vector<size_t> roots = position_.escaping;
-    for (const ir::Stmt& stmt : position_.statements)
-      ir::for_each_operand(stmt, [&](const ir::Expr& operand) {
-        for (const size_t let : lets_in(operand)) roots.push_back(let);
-      });
+    add_lets_of(position_.statements, roots);
     for (const size_t let : roots) guard_of_[let] = always;
     for (size_t let = guard_of_.size(); let-- > 0;)
       if (guard_of_[let] != none) spread_guard(let);
@@ -71,6 +68,16 @@ class LetPlacer {
         lets.push_back(found->second);
     });
     return lets;
+  }
+
+  void add_lets_of(const ir::Block& statements, std::vector<size_t>& lets) const {
+    for (const ir::Stmt& stmt : statements) {
+      // A loop that T.Break leaves stands in a Scope, but its bounds belong to this position.
+      if (const auto* scope = stmt.as<ir::Scope>()) add_lets_of(scope->body, lets);
+      ir::for_each_operand(stmt, [&](const ir::Expr& operand) {
+        for (const size_t let : lets_in(operand)) lets.push_back(let);
+      });
+    }
   }
 
   size_t common_guard(size_t a, size_t b) const {

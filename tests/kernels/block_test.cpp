@@ -99,6 +99,23 @@ TEST(Control, LoopsTakeAnyBounds) {
   T.check();
 }
 
+TEST(Control, BreakLeavesALoopWhoseBoundsAreData) {
+  TestProgram T;
+  const Region bounds = T.given(array_of(i32, {1, 4, 2, 9}));
+  const Region y = T.expecting(array_of(i32, {1 + 2 + 3, 2 + 3 + 4 + 5}));
+  T.add_step([&] {
+    for (auto row : T.Serial(2)) {
+      Var sum = T.alloc_var(i32);
+      for (auto k : T.Serial(bounds(2 * row), bounds(2 * row + 1))) {
+        T.If(k == 6, [&] { T.Break(); });
+        sum += k;
+      }
+      y(row) = sum;
+    }
+  });
+  T.check();
+}
+
 TEST(Control, ContinueEndsOnlyItsOwnIteration) {
   const Array values = whole_numbers({1000}, i32);
   TestProgram T({.threads = 32});
