@@ -107,8 +107,8 @@ class GemmDistributor {
     wgmma.inputs = {cast(gemm_.clear ? min(step, 1) : constant(1), u32)};
     std::string prelude = fmt::format("{{ .reg .pred keep; .reg .b64 a, b; setp.ne.u32 keep, %{}, 0; ", first_input);
     std::string transposes;
-    const auto describe = [&](const char* name, const View& operand, const Expr& x, int64_t x_step) {
-      const SharedOperand shared = SharedOperand::of(operand, x_step, lowering_).value();
+    const auto describe = [&](const char* name, const View& operand, const Expr& x) {
+      const SharedOperand shared = SharedOperand::accepted(operand, lowering_);
       prelude +=
           fmt::format("mov.b64 {}, {{%{}, {:#x}}}; ", name, first_input + wgmma.inputs.size(), high_word(shared));
       wgmma.inputs.push_back(low_word(shared, AccessPtr(operand, reads).pointer({x, k})));
@@ -117,9 +117,9 @@ class GemmDistributor {
     if (a_words) {
       add_a_words(a_words, row, wgmma.inputs);
     } else {
-      describe("a", gemm_.a, (share_.part(0) * share_.row_tiles + row) * 64, 64);
+      describe("a", gemm_.a, (share_.part(0) * share_.row_tiles + row) * 64);
     }
-    describe("b", transposed(gemm_.b), share_.part(1) * (8 * share_.column_tiles) + Expr(piece) * columns, columns);
+    describe("b", transposed(gemm_.b), share_.part(1) * (8 * share_.column_tiles) + Expr(piece) * columns);
     wgmma.text =
         fmt::format("{}wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {}, {}, b, keep{}{}; }}", prelude, columns,
                     step_elements(gemm_.operand_type), sum_type(), ptx_type(gemm_, gemm_.a), ptx_type(gemm_, gemm_.b),

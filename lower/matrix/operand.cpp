@@ -58,6 +58,10 @@ std::optional<SharedOperand> SharedOperand::of(const View& operand, int64_t x_st
   return SharedOperand{*panels, is_k_major};
 }
 
+SharedOperand SharedOperand::accepted(const View& operand, const Lowering& lowering) {
+  return {Panels::of(operand->buffer, lowering).value(), as_integer(normalize(operand).strides[1]) == 1};
+}
+
 AccumulatorShare::AccumulatorShare(const TileGemm& gemm, const Registers& registers, const Lowering& lowering)
     : array_(registers.at(gemm.accumulator)) {
   const Position position(lowering.fragment_layouts.at(gemm.accumulator), lowering.group);

@@ -28,6 +28,8 @@ struct SharedOperand {
 
   /// Nothing unless every piece of `x_step` along X can be described.
   static std::optional<SharedOperand> of(const ir::View& operand, int64_t x_step, Lowering& lowering);
+  /// For an operand that `of` has accepted. Its proof may not survive the rewriting of the operand's offsets.
+  static SharedOperand accepted(const ir::View& operand, const Lowering& lowering);
 };
 
 /// A warp's share of an accumulator.

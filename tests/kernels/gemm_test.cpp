@@ -239,6 +239,18 @@ TEST_F(Gemm, FeedsScans) {
   T.check(both_generations);
 }
 
+TEST_F(Gemm, TakesPartsWhoseOffsetsSimplifyLater) {
+  const Expr first = T.unknown(5) % 8;
+  const Array answer = matrix_product(part_of(a, {0, 0}, {64, 64}), part_of(b, {0, 0}, {64, 64}));
+  expect(answer, "y", Memory::shared, [=, this](auto& left, auto& right, auto& y) {
+    for (auto k : T.Serial(first, first + 1)) {
+      const Slice part = slice(T.floormod(k - first, 2) * 64, 64);
+      T.gemm(left(all, part), right(part, all), y, overwrite);
+    }
+  });
+  T.check(both_generations);
+}
+
 TEST_F(Gemm, FeedsParallelLoops) {
   const Array peaks = reduced(ab, f32, maximum(), 1);
   const auto element = [&](const Index& at) {
