@@ -1,5 +1,7 @@
 // Gemms, and pipelined loops around them.
 
+#include <algorithm>
+
 #include "tests/random/scene.h"
 
 namespace tilepp::fuzz {
@@ -43,12 +45,11 @@ std::pair<Region, bool> either_way(Scene& scene, index_t rows, index_t columns, 
   return {supply(rows, columns).region, false};
 }
 
-void multiply(Scene& scene, const Tile& sums, bool clear, Supply left, Supply right) {
-  const index_t depth = depth_of_product(scene);
+void multiply(Scene& scene, const Tile& sums, index_t depth, bool clear, Supply supply) {
   // wgmma takes 8-bit operands only with K along their rows.
   const bool is_byte = size_of(scene.style.operand) == 1;
-  const auto [a, flips_a] = either_way(scene, sums.rows, depth, is_byte ? 8 : 20, left);
-  const auto [b, flips_b] = either_way(scene, depth, sums.columns, is_byte ? 85 : 50, right);
+  const auto [a, flips_a] = either_way(scene, sums.rows, depth, is_byte ? 8 : 20, supply);
+  const auto [b, flips_b] = either_way(scene, depth, sums.columns, is_byte ? 85 : 50, supply);
   scene.T.gemm(a, b, sums.region, {flips_a, flips_b, clear, scene.dice.percent(60)});
 }
 
@@ -86,26 +87,110 @@ void finish_result(Scene& scene, const Tile& sums) {
   });
 }
 
-/// A copy into a shared tile, which the compiler may start early unless something depends on it.
-Tile fetch(Scene& scene, index_t rows, index_t columns, const Turn& turn) {
-  Dice& dice = scene.dice;
-  const DType type = operand_type(scene);
-  if (dice.percent(6)) {
-    // Part of a larger tile, and its other rows stay unread.
-    const Tile both = scene.allocate(2 * rows, columns, type, Memory::shared);
-    scene.T.copy(scene.source(2 * rows, columns, type, turn), both.region);
-    return {both.region(slice(scene.below(2) * rows, rows), all), rows, columns, both.memory, both.id};
+/// A pipelined loop that adds to an accumulator. Its copies into shared tiles may start early, unless something
+/// depends on them.
+class RandomPipeline {
+ public:
+  explicit RandomPipeline(Scene& scene)
+      : scene_(scene), dice_(scene.dice), T(scene.T), depth_(depth_of_product(scene)), width_(depth_of_product(scene)) {
+    const index_t rows = result_rows(scene);
+    sums_ = started_accumulator(scene, rows, result_columns(scene));
+    if (dice_.percent(30)) query_ = resident_operand(scene, rows, depth_);
+    if (dice_.percent(50)) return;
+    set_aside(depth_, query_ ? width_ : rows);
+    set_aside(query_ ? width_ : depth_, sums_.columns);
+    if (query_) scores_ = accumulator(scene, rows, width_);
   }
-  const Tile tile =
-      dice.percent(5) ? scene.part(rows, columns, type) : scene.allocate(rows, columns, type, Memory::shared);
-  const Turn walk = dice.percent(15) ? Turn{scene.below(turn.count), turn.count} : turn;
-  const Region from =
-      dice.percent(8) ? scene.part(rows, columns, type).region : scene.source(rows, columns, type, walk);
-  scene.T.copy(from, tile.region, {.fill = dice.percent(3) ? 1 : 0});
-  if (dice.percent(40)) scene.offer(tile);
-  if (dice.percent(10)) scene.steps(1);
-  return tile;
-}
+
+  void trace() {
+    const index_t most = scene_.visits() > 4 ? 2 : dice_.among({1, 2, 3, 4, 5});
+    const Expr count = dice_.percent(50) ? most : most - scene_.below(most + 1);
+    const Expr start = dice_.percent(75) ? 0 : scene_.below(4) - 1;
+    const bool walks_by_variable = dice_.percent(6);
+    Var position = T.alloc_var(i64);
+    for (auto k : T.Pipelined(start, start + count, {.num_stages = dice_.among({1, 2, 2, 2, 3, 3, 4})})) {
+      walk_ = {walks_by_variable ? position++ : k - start, most};
+      scene_.trip({k - start, most}, [&] { trip(); });
+    }
+    finish_result(scene_, sums_);
+  }
+
+ private:
+  /// Allocates before the loop, for a fetch in either transposition.
+  void set_aside(index_t first, index_t second) {
+    spare_.push_back(scene_.allocate(first, second, scene_.style.operand, Memory::shared));
+    spare_.push_back(scene_.allocate(second, first, scene_.style.operand, Memory::shared));
+  }
+
+  void trip() {
+    const auto fetched = [&](index_t rows, index_t columns) { return fetch(rows, columns); };
+    maybe_leave(scene_, 4);
+    if (dice_.percent(12)) scene_.steps(1);
+    if (query_) {
+      const Tile scores = scores_ ? *scores_ : accumulator(scene_, sums_.rows, width_);
+      const auto [keys, flips] = either_way(scene_, depth_, width_, 70, fetched);
+      T.gemm(query_->region, keys, scores.region, {.transpose_b = flips, .clear_accum = true, .tf32 = true});
+      work_on_result(scene_, scores);
+      multiply_again(scene_, scores, sums_, fetched);
+    } else if (dice_.percent(12)) {
+      const Tile tile = fetch(sums_.rows, sums_.columns);
+      for (auto [i, j] : T.Parallel(sums_.rows, sums_.columns)) sums_.region(i, j) += tile.region(i, j);
+    } else {
+      multiply(scene_, sums_, depth_, dice_.percent(5), fetched);
+      if (dice_.percent(15)) scene_.step([&] { multiply(scene_, sums_, width_, false, fetched); });
+    }
+    maybe_leave(scene_, 4);
+    if (dice_.percent(8)) scene_.step([&] { scene_.show(sums_); });
+    if (dice_.percent(30)) scene_.steps(1);
+  }
+
+  Tile target(index_t rows, index_t columns) {
+    const auto spare =
+        std::ranges::find_if(spare_, [&](const Tile& tile) { return tile.rows == rows && tile.columns == columns; });
+    if (spare != spare_.end()) {
+      Tile tile = *spare;
+      spare_.erase(spare);
+      return tile;
+    }
+    const DType type = operand_type(scene_);
+    return dice_.percent(8) ? scene_.part(rows, columns, type) : scene_.allocate(rows, columns, type, Memory::shared);
+  }
+
+  Tile fetch(index_t rows, index_t columns) {
+    if (rows < 64 && dice_.percent(8)) {
+      const Tile both = fetch(2 * rows, columns);
+      return {both.region(slice(scene_.below(2) * rows, rows), all), rows, columns, both.memory, both.id};
+    }
+    Tile tile = target(rows, columns);
+    const DType type = tile.region.dtype();
+    const index_t origin = dice_.below(100);
+    if (origin < 8) {
+      // Each trip changes what the next one fetches.
+      const Tile chained = scene_.allocate(rows, columns, type, Memory::global);
+      T.copy(chained.region, tile.region);
+      T.copy(scene_.source(rows, columns, type, walk_), chained.region);
+    } else if (origin < 12) {
+      T.copy(scene_.part(rows, columns, type).region, tile.region);
+    } else {
+      const Turn walk = origin < 25 ? Turn{scene_.below(walk_.count), walk_.count} : walk_;
+      T.copy(scene_.source(rows, columns, type, walk), tile.region, {.fill = origin == 99 ? 1 : 0});
+    }
+    if (dice_.percent(40)) scene_.offer(tile);
+    if (dice_.percent(10)) scene_.steps(1);
+    return tile;
+  }
+
+  Scene& scene_;
+  Dice& dice_;
+  Builder& T;
+  index_t depth_;
+  index_t width_;  ///< The depth of a trip's second gemm.
+  Tile sums_;
+  std::optional<Tile> query_;  ///< If set, the loop is like attention's.
+  std::optional<Tile> scores_;
+  std::vector<Tile> spare_;
+  Turn walk_;
+};
 
 }  // namespace
 
@@ -113,15 +198,16 @@ void gemm_step(Scene& scene) {
   const auto resident = [&](index_t rows, index_t columns) { return resident_operand(scene, rows, columns); };
   const index_t rows = result_rows(scene);
   const index_t columns = result_columns(scene);
+  const index_t depth = depth_of_product(scene);
   if (scene.dice.percent(20)) {
     const Tile sums = scene.part(rows, columns, f32);
-    multiply(scene, sums, false, resident, resident);
+    multiply(scene, sums, depth, false, resident);
     return scene.settle(sums);
   }
   const bool clear = scene.dice.percent(50);
   const Tile sums = (clear ? accumulator : started_accumulator)(scene, rows, columns);
-  multiply(scene, sums, clear, resident, resident);
-  if (scene.dice.percent(25)) scene.step([&] { multiply(scene, sums, false, resident, resident); });
+  multiply(scene, sums, depth, clear, resident);
+  if (scene.dice.percent(25)) scene.step([&] { multiply(scene, sums, depth, false, resident); });
   if (scene.dice.percent(25)) {
     scene.step([&] {
       const Tile second = started_accumulator(scene, rows, result_columns(scene));
@@ -132,41 +218,6 @@ void gemm_step(Scene& scene) {
   finish_result(scene, sums);
 }
 
-void pipeline_step(Scene& scene) {
-  Dice& dice = scene.dice;
-  const index_t most = scene.visits() > 4 ? 2 : dice.among({1, 2, 3, 4, 5});
-  const Expr count = dice.percent(50) ? most : most - scene.below(most + 1);
-  const Expr start = dice.percent(75) ? 0 : scene.below(4) - 1;
-  const index_t rows = result_rows(scene);
-  const Tile sums = started_accumulator(scene, rows, result_columns(scene));
-  const index_t form = dice.below(10);
-  const index_t depth = depth_of_product(scene);
-  const Tile query = form < 3 ? resident_operand(scene, rows, depth) : Tile();
-  for (auto k : scene.T.Pipelined(start, start + count, {.num_stages = dice.among({1, 2, 2, 2, 3, 3, 4})})) {
-    const Turn turn{k - start, most};
-    const auto fetched = [&](index_t down, index_t across) { return fetch(scene, down, across, turn); };
-    scene.trip(turn, [&] {
-      maybe_leave(scene, 4);
-      if (dice.percent(12)) scene.steps(1);
-      if (form < 3) {
-        const Tile scores = accumulator(scene, rows, depth_of_product(scene));
-        const auto [keys, flips] = either_way(scene, depth, scores.columns, 70, fetched);
-        scene.T.gemm(query.region, keys, scores.region, {.transpose_b = flips, .clear_accum = true, .tf32 = true});
-        work_on_result(scene, scores);
-        multiply_again(scene, scores, sums, fetched);
-      } else if (form == 3) {
-        const Tile tile = fetched(sums.rows, sums.columns);
-        for (auto [i, j] : scene.T.Parallel(sums.rows, sums.columns)) sums.region(i, j) += tile.region(i, j);
-      } else {
-        multiply(scene, sums, dice.percent(5), fetched, fetched);
-        if (dice.percent(15)) scene.step([&] { multiply(scene, sums, false, fetched, fetched); });
-      }
-      maybe_leave(scene, 4);
-      if (dice.percent(8)) scene.step([&] { scene.show(sums); });
-      if (dice.percent(30)) scene.steps(1);
-    });
-  }
-  finish_result(scene, sums);
-}
+void pipeline_step(Scene& scene) { RandomPipeline(scene).trace(); }
 
 }  // namespace tilepp::fuzz
