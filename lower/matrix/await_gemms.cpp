@@ -116,8 +116,8 @@ class Awaiter : public Rewriter {
 
   /// Whether the loop's one gemm can stay in flight while the next trip issues its own.
   bool may_lag(const For& loop) const {
+    if (!lowering_.producer || loop.stages < 2 || std::ranges::count_if(loop.body, is_asynchronous) != 1) return false;
     const auto gemm = std::ranges::find_if(loop.body, is_asynchronous);
-    if (!lowering_.producer || loop.stages < 2 || gemm == loop.body.end()) return false;
     const InFlight group{*gemm};
     return group.gemm().a->buffer->space == Space::shared && std::ranges::none_of(loop.body, [&](const Stmt& stmt) {
              const auto* allocation = stmt.as<Allocate>();

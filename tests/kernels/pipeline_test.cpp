@@ -116,6 +116,30 @@ TEST(Pipeline, OverlapsGemmsThatMeetInSharedMemory) {
   T.check(both_generations);
 }
 
+TEST(Pipeline, RunsTwoGemmsInEachTrip) {
+  const Array a = whole_numbers({64, 160}, f16, -2, 2, 1);
+  const Array b = whole_numbers({160, 64}, f16, -2, 2, 2);
+  TestProgram T;
+  const Region left = T.given(a, "a");
+  const Region right = T.given(b, "b");
+  // The two halves of the product, as a gated layer has them. The second may also be read in the loop.
+  for (const bool is_read : {false, true}) {
+    const Region y = T.expecting(matrix_product(a, b));
+    T.add_step([=, &T] {
+      const std::array sums = {T.alloc_fragment({64, 32}, f32), T.alloc_fragment({64, 32}, f32)};
+      for (const Region& half : sums) T.clear(half);
+      for (auto k : T.Pipelined(5)) {
+        const Region rows = T.staged(left(all, slice(k * 32, 32)), Memory::shared);
+        for (const int half : {0, 1})
+          T.gemm(rows, T.staged(right(slice(k * 32, 32), slice(half * 32, 32)), Memory::shared), sums[half]);
+        if (is_read) T.copy(sums[1], y(0, 32));
+      }
+      for (const int half : {0, 1}) T.copy(sums[half], y(0, half * 32));
+    });
+  }
+  T.check();
+}
+
 TEST(Pipeline, MultipliesMisalignedTensors) {
   Runner runner(samples::gemm(f16, {64, 64, 32, 3, {.persistent = true, .cluster = 2}}), thorough);
   check_gemm(runner, 72, 72, 72);
