@@ -27,6 +27,14 @@ std::string with_doubled_percents(std::string_view text, bool except_before_digi
   return escaped;
 }
 
+/// The inside of an `asm(...)`, without its clobbers.
+std::string asm_operands(std::string_view text, const std::string& outputs, const std::string& inputs) {
+  // NVRTC turns %% back into % only in a statement that has an operand.
+  const bool needs_operand = outputs.empty() && inputs.empty() && text.find('%') != std::string_view::npos;
+  return fmt::format("{} : {} : {}", c_string(with_doubled_percents(text, true)), outputs,
+                     needs_operand ? R"("n"(0))" : inputs);
+}
+
 char constraint(DType type) {
   return type == f32 ? 'f' : type == f64 ? 'd' : size_of(type) == 8 ? 'l' : size_of(type) == 4 ? 'r' : 'h';
 }
@@ -305,8 +313,7 @@ class KernelPrinter {
     // An instruction that only computes its outputs may be moved, or dropped.
     const bool is_pure =
         !node.outputs.empty() && !node.reads_outputs && std::ranges::none_of(node.inputs, &Expr::as<AddressOf>);
-    line(fmt::format("asm{}({} : {} : {}{});", is_pure ? "" : " volatile",
-                     c_string(with_doubled_percents(node.text, true)), outputs, inputs,
+    line(fmt::format("asm{}({}{});", is_pure ? "" : " volatile", asm_operands(node.text, outputs, inputs),
                      is_pure ? "" : " : \"memory\""));
   }
 
@@ -336,8 +343,7 @@ class KernelPrinter {
     for (const Expr& input : node.inputs)
       inputs +=
           fmt::format("{}\"{}\"({})", inputs.empty() ? "" : ", ", constraint(input.dtype()), code(as_register(input)));
-    line(fmt::format("asm volatile({} : {} : {} : \"memory\");", c_string(with_doubled_percents(node.text, true)),
-                     outputs, inputs));
+    line(fmt::format("asm volatile({} : \"memory\");", asm_operands(node.text, outputs, inputs)));
     print(copies_back);
   }
 

@@ -124,6 +124,18 @@ TEST(Threads, HandOverThroughMbarriers) {
   T.check({.thorough = true, .reference = false, .seeds = 3});
 }
 
+TEST(Ptx, NamesSpecialRegistersWithoutHavingOperands) {
+  TestProgram T({.threads = 32});
+  const Region y = T.expecting(counting({32}, i32));
+  T.add_step([&] {
+    for (auto t : T.Threads()) {
+      T.ptx("{ .reg .pred odd; .reg .b32 z; mov.u32 z, %nctaid.z; setp.ne.u32 odd, z, 1; @odd trap; }");
+      y(t) = t;
+    }
+  });
+  T.check(compiled_only);
+}
+
 TEST(Ptx, OutputsLandOnExactlyTheElementNamed) {
   Array answer = filled({2, 3}, u32, 7);
   answer.at({1, 2}) = 0xFFFFFFFF;
