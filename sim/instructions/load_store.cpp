@@ -14,6 +14,7 @@ class Load {
   explicit Load(Decoder& decoder)
       : access_(decoder),
         is_strong_(decoder.semantics().strong),
+        wanted_bytes_(decoder.take("used_bytes_mask") ? decoder.immediate() : ~uint64_t{0}),
         destinations_(decoder.destinations(access_.type, access_.length)),
         address_(decoder.address()),
         extend_(access_.type.is_signed() ? access_.type : kU64) {}
@@ -23,7 +24,7 @@ class Load {
         space_of(warp.read(address_.base)[0]) == Space::parameter) {
       return broadcast(warp, mask);
     }
-    const uint32_t used = used_slots(warp.kernel);
+    const uint64_t used = used_bytes(warp.kernel);
     Traffic traffic(is_strong_ ? Traffic::poll : Traffic::load, access_.bytes);
     const uint64_t first_address = Accessor(warp, std::countr_zero(mask)).evaluate(address_);
     for (const int lane : LanesOf(mask)) traffic.add(lane, load(warp, lane, used));
@@ -40,34 +41,38 @@ class Load {
   }
 
   // The optimizer widens aligned loads over elements that the program never asked for. Those are not checked.
-  uint32_t used_slots(const Kernel& kernel) const {
-    uint32_t used = 0;
+  uint64_t used_bytes(const Kernel& kernel) const {
+    const uint64_t one_slot = (uint64_t{1} << access_.slot_bytes) - 1;
+    uint64_t used = 0;
     for (size_t slot = 0; slot < destinations_.size(); ++slot)
-      used |= kernel.is_read[destinations_[slot].slot] ? 1U << slot : 0;
-    return used != 0 ? used : (1U << destinations_.size()) - 1;
+      used |= kernel.is_read[destinations_[slot].slot] ? one_slot << slot * access_.slot_bytes : 0;
+    used &= wanted_bytes_;
+    return used != 0 ? used : (uint64_t{1} << access_.bytes) - 1;
   }
 
-  // Returns the place of the first element used.
-  Place load(Warp& warp, int lane, uint32_t used) const {
+  // Returns the place from the first byte used to the last.
+  Place load(Warp& warp, int lane, uint64_t used) const {
     const Accessor accessor(warp, lane);
     const int first = std::countr_zero(used);
     const uint32_t span = std::bit_width(used) - first;
-    const uint32_t size = access_.slot_bytes;
-    const Place place =
-        accessor.locate(access_.space, accessor.evaluate(address_), span * size, access_.bytes, first * size);
+    const Place place = accessor.locate(access_.space, accessor.evaluate(address_), span, access_.bytes, first);
     if (std::has_single_bit((used >> first) + 1)) {
       accessor.check_read(place);
     } else {
-      for (const int slot : LanesOf(used)) accessor.check_read(place.part((slot - first) * size, size));
+      for (const int byte : LanesOf(used)) accessor.check_read(place.part(byte - first, 1));
     }
     if (is_strong_) accessor.observe(place);
-    for (const int slot : LanesOf(used))
-      warp.lanes(destinations_[slot])[lane] = extend_(access_.get(place.data, slot - first));
+    std::array<std::byte, VectorAccess::kMaxBytes> padded{};
+    if (span < access_.bytes) std::memcpy(&padded[first], place.data, span);
+    const std::byte* data = span < access_.bytes ? padded.data() : place.data;
+    for (size_t slot = 0; slot < destinations_.size(); ++slot)
+      warp.lanes(destinations_[slot])[lane] = extend_(access_.get(data, slot));
     return place;
   }
 
   VectorAccess access_;
   bool is_strong_;
+  uint64_t wanted_bytes_;  // a bit for each, from the pragma that the parser turns into a modifier and an operand
   std::vector<Register> destinations_;
   Address address_;
   Extend extend_;

@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cstdlib>
+#include <utility>
 
 #include "sim/fault.h"
 #include "sim/ptx/lexer.h"
@@ -189,7 +191,7 @@ class Parser {
       } else if (lexer_.accept_directive("loc")) {
         parse_location();
       } else if (lexer_.accept_directive("pragma")) {
-        skip_past(';');
+        parse_pragma();
       } else if (at_variable()) {
         const Variable first = parse_variable();
         scope.statements.emplace_back(first);
@@ -200,6 +202,14 @@ class Parser {
       }
     }
     return scope;
+  }
+
+  // The optimizer says which bytes of a load that it widened the program asked for.
+  void parse_pragma() {
+    constexpr std::string_view kPrefix = "used_bytes_mask ";
+    if (const std::string_view text = lexer_.peek().text; text.starts_with(kPrefix))
+      used_bytes_ = std::strtoull(std::string(text.substr(kPrefix.size())).c_str(), nullptr, 0);
+    skip_past(';');
   }
 
   Position parse_position() { return {parse_number().value, parse_number().value, parse_number().value}; }
@@ -239,6 +249,10 @@ class Parser {
     }
     while (at(Token::directive)) instruction.modifiers.push_back(lexer_.next().text);
     instruction.operands = parse_operands(';', 0);
+    if (const uint64_t used = std::exchange(used_bytes_, 0); used != 0 && instruction.opcode == "ld") {
+      instruction.modifiers.emplace_back("used_bytes_mask");
+      instruction.operands.insert(instruction.operands.begin(), {.value = used});
+    }
     scope.statements.emplace_back(std::move(instruction));
   }
 
@@ -295,6 +309,7 @@ class Parser {
   Lexer lexer_;
   Module module_;
   Location location_;
+  uint64_t used_bytes_ = 0;  // for the next instruction
   std::map<Position, Location> outermost_;
 };
 

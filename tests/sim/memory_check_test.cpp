@@ -32,6 +32,18 @@ extern "C" __global__ void k(const char* in, int* out, long long offset) {
   EXPECT_THAT(gpu.launch("k", {1, 1}, in, out, 0LL), HasSubstr("in no allocation"));
 }
 
+TEST(MemoryChecks, SkipTheBytesThatAWidenedLoadDoesNotUse) {
+  const auto load_from_seven_bytes = [](const std::string& mask) {
+    Gpu gpu(ptx_kernel(".pragma \"used_bytes_mask " + mask + R"(";
+      ld.global.v2.b32 {%r1, %r2}, [%rd0];
+      add.u32 %r1, %r1, %r2;
+      st.global.u8 [%rd0], %r1;)"));
+    return gpu.launch("k", {1, 1}, gpu.allocate<char>(7));
+  };
+  EXPECT_EQ(load_from_seven_bytes("127"), "");
+  EXPECT_THAT(load_from_seven_bytes("0xfe"), HasSubstr("accesses 7 bytes at byte offset 1, but it has 7 bytes"));
+}
+
 TEST(MemoryChecks, StaticSharedAndLocalBounds) {
   Gpu gpu(compile(R"(
 extern "C" __global__ void k(int* out, int i, int j) {
