@@ -96,6 +96,7 @@ class RandomPipeline {
     const index_t rows = result_rows(scene);
     sums_ = started_accumulator(scene, rows, result_columns(scene));
     if (dice_.percent(30)) query_ = resident_operand(scene, rows, depth_);
+    if (!query_ && dice_.percent(15)) second_ = started_accumulator(scene, rows, sums_.columns);
     if (dice_.percent(50)) return;
     set_aside(depth_, query_ ? width_ : rows);
     set_aside(query_ ? width_ : depth_, sums_.columns);
@@ -113,6 +114,7 @@ class RandomPipeline {
       scene_.trip({k - start, most}, [&] { trip(); });
     }
     finish_result(scene_, sums_);
+    if (second_) finish_result(scene_, *second_);
   }
 
  private:
@@ -137,6 +139,7 @@ class RandomPipeline {
       for (auto [i, j] : T.Parallel(sums_.rows, sums_.columns)) sums_.region(i, j) += tile.region(i, j);
     } else {
       multiply(scene_, sums_, depth_, dice_.percent(5), fetched);
+      if (second_) scene_.step([&] { multiply(scene_, *second_, depth_, false, fetched); });
       if (dice_.percent(15)) scene_.step([&] { multiply(scene_, sums_, width_, false, fetched); });
     }
     maybe_leave(scene_, 4);
@@ -188,6 +191,7 @@ class RandomPipeline {
   Tile sums_;
   std::optional<Tile> query_;  ///< If set, the loop is like attention's.
   std::optional<Tile> scores_;
+  std::optional<Tile> second_;  ///< Another accumulator.
   std::vector<Tile> spare_;
   Turn walk_;
 };
