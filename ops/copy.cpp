@@ -9,7 +9,7 @@
 namespace tilepp::ops {
 namespace {
 
-constexpr int threads = 256;
+constexpr int copy_threads = 256;
 constexpr int copied_tile_bytes = 16384;
 constexpr int square_side = 64;
 
@@ -21,7 +21,7 @@ void launch(Builder& T, const Region& region, int rows, int columns, const TileB
   sizes.back() = columns;
   if (rows > 1) sizes[sizes.size() - 2] = rows;
   const Tiling tiling(T, region, sizes);
-  for (auto block : T.Kernel(tiling.count(), {.threads = threads})) body(tiling, tiling.place_of(block));
+  for (auto block : T.Kernel(tiling.count(), {.threads = copy_threads})) body(tiling, tiling.place_of(block));
 }
 
 /// The same, on tiles about as wide as the region.

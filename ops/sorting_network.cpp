@@ -8,7 +8,7 @@
 namespace tilepp::ops {
 namespace {
 
-constexpr int threads = 128;
+constexpr int network_threads = 128;
 constexpr int items = max_network_length / warp_size;
 
 /// One thread's part of a line: places `lane * items` to `lane * items + items - 1`.
@@ -79,8 +79,8 @@ class Network {
 void launch(Builder& T, const SortJob& job, int length) {
   const Entries& input = job.input;
   const int lanes = length / items;
-  const int lines = threads / lanes;
-  for (auto block : T.Kernel(T.ceildiv(input.lines, lines), {.threads = threads})) {
+  const int lines = network_threads / lanes;
+  for (auto block : T.Kernel(T.ceildiv(input.lines, lines), {.threads = network_threads})) {
     // The results go through shared memory, so that neighbouring lanes write neighbouring elements.
     const Region keys = T.alloc_shared({lines, length}, input.key_dtype(), "sorted_keys");
     const Region indices = T.alloc_shared({lines, length}, u32, "sorted_indices");

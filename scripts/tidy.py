@@ -2,6 +2,7 @@
 
 Most of clang-tidy's time goes into the system headers, so each run takes a batch of a folder's files as one. A batch
 whose files cannot be compiled together, say because two have a helper of the same name, is split until they can.
+Clang's own warnings are errors too, which keeps the project building with it.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "default"
 BATCH_SIZE = 16
+# The database holds GCC's flags. For the deprecation, see cmake/Targets.cmake.
+CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations", "-Wfatal-errors"]
 
 
 @dataclass
@@ -33,7 +36,7 @@ def batches(only: str) -> list[Batch]:
         if file.suffix != ".cpp" or file.is_relative_to(BUILD) or not re.search(only, str(file.relative_to(ROOT))):
             continue
         words = shlex.split(entry["command"])
-        flags = tuple(word for word in words[1 : words.index("-o")] if word != "-Werror")
+        flags = tuple(words[1 : words.index("-o")])
         parts = file.relative_to(ROOT).parts
         groups.setdefault((parts[1] if parts[0] == "tests" else parts[0], flags), set()).add(file)
     found = []
@@ -55,17 +58,13 @@ def joined_source(files: list[Path]) -> Path:
 
 def tidy(batch: Batch) -> bool:
     """Prints the findings, and returns whether there were none."""
-    flags = [*batch.flags, "-w"]
-    source = batch.files[0]
-    if len(batch.files) > 1:
-        source = joined_source(batch.files)
-        trial = ["clang++-19", *flags, "-fsyntax-only", "-Wfatal-errors", str(source)]
-        if subprocess.run(trial, cwd=BUILD, capture_output=True).returncode:
-            half = len(batch.files) // 2
-            return all([tidy(Batch(batch.flags, files)) for files in (batch.files[:half], batch.files[half:])])
+    source = joined_source(batch.files) if len(batch.files) > 1 else batch.files[0]
     config = next(folder / ".clang-tidy" for folder in batch.files[0].parents if (folder / ".clang-tidy").exists())
-    command = ["clang-tidy-19", "--quiet", f"--config-file={config}", str(source), "--", *flags]
+    command = ["clang-tidy-19", "--quiet", f"--config-file={config}", str(source), "--", *batch.flags, *CLANG_FLAGS]
     done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, errors="replace")
+    if len(batch.files) > 1 and "[clang-diagnostic-" in done.stdout:
+        half = len(batch.files) // 2
+        return all([tidy(Batch(batch.flags, files)) for files in (batch.files[:half], batch.files[half:])])
     if done.returncode:
         print(done.stdout or done.stderr, flush=True)
     return done.returncode == 0

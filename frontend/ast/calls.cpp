@@ -54,7 +54,7 @@ Value Translator::call(const clang::CallExpr* expr, const Storage& storage) {
   if (is_known_standard_function(callee)) return memory_.create(standard_function(expr, callee), storage, where);
 
   const auto [given, arguments] = operands_of(expr, callee);
-  const auto object_of_call = [&, given = given] {
+  const auto object_of_call = [&] {
     return given->getType()->isPointerType() ? dereference(value(given), where) : address(given);
   };
   if (callee->isTrivial() && callee->getOverloadedOperator() == clang::OO_Equal) {

@@ -91,8 +91,9 @@ const SharedBody shared_bodies[] = {
   IN_BLOCK(TILEPP_SCANS(SCAN))
   IN_BLOCK(TILEPP_REDUCTIONS(REDUCTION) T.reduce_sum(x(b, all), y(b, 0), {.clear = false}))
   IN_BLOCK(T.scan(x(b, all), y(b, all), [&](auto l, auto r) { return l * a + r; }, {.exclusive = true, .identity = 1});
-           T.reduce(k(b, all), k(b, 0), [](const auto& l, const auto& r) { return l ^ r; }))
-  IN_BLOCK(auto combine = [&](auto l, auto r) { auto [p, q] = l; auto [u, v] = r; return T.tuple(p * u, q + v); };
+           T.reduce(k(b, all), k(b, 0), [](auto l, auto r) { return l ^ r; }))
+  IN_BLOCK(auto combine = [&](const auto& l, const auto& r) {
+             auto [p, q] = l; auto [u, v] = r; return T.tuple(p * u, q + v); };
            T.scan(T.zip(y(b, all), k(b, all)), combine, {.identity = {1, 0}});
            T.reduce(T.zip(x(b, all), k(b, all)), T.zip(y(b, slice(0, 1)), k(b, slice(0, 1))), combine))
   IN_BLOCK(TILEPP_ATOMICS(ATOMIC) T.atomic_store(k(b, 0), T.atomic_cas(k(b, 1), 2, 3)); y(b, 0) = T.atomic_load(k(b, 2)))
