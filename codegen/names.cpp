@@ -76,6 +76,12 @@ std::string original_path(std::string_view line_path) {
   return path;
 }
 
+std::string without_working_directory(std::string message) {
+  for (size_t at = message.find(working_directory); at != std::string::npos; at = message.find(working_directory, at))
+    message.erase(at, working_directory.size());
+  return message;
+}
+
 std::string comment_text(std::string_view text) {
   std::string safe(text);
   std::ranges::replace_if(safe, [](char c) { return static_cast<unsigned char>(c) < 32 || c == '\\'; }, ' ');

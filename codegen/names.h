@@ -17,6 +17,8 @@ std::string c_string(std::string_view text);
 std::string line_path(std::string_view path);
 /// The path that `line_path` was given.
 std::string original_path(std::string_view line_path);
+/// `message` with the relative paths in it as the user gave them.
+std::string without_working_directory(std::string message);
 
 /// `text` made safe to stand in a `//` comment.
 std::string comment_text(std::string_view text);

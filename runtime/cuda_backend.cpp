@@ -93,7 +93,8 @@ void CudaBackend::check_kernel(CUresult result, std::string_view doing, const Lo
   if (const std::optional<sim::Fault> fault = simulator_ ? simulator_->last_fault() : std::nullopt) {
     const bool in_unit = fault->file.ends_with(cuda_unit_name);
     if (fault->line > 0 && !in_unit)
-      throw Error(Location(codegen::original_path(fault->file), fault->line), fault->message);
+      throw Error(Location(codegen::original_path(fault->file), fault->line),
+                  codegen::without_working_directory(fault->message));
     fail(kernel.where, "in the kernel '{}'{}: {}", kernel.name,
          in_unit ? fmt::format(", at line {} of its source", fault->line) : "", fault->message);
   }

@@ -225,6 +225,12 @@ TEST_F(Command, TakesSourcesAsPeopleSaveThem) {
   EXPECT_THAT(err, AllOf(testing::StartsWith(name + ":8:"), HasSubstr("^")));
 }
 
+TEST_F(Command, NamesBothSidesOfARaceAsGiven) {
+  write("race.cpp", preamble + "TILEPP_KERNEL void f(Out<int, 1> y) { for (auto b : T.Kernel(2)) y(0) = int(b); }");
+  EXPECT_EQ(tilepp({"run", "race.cpp", "--device", "sim"}), 1);
+  EXPECT_THAT(err, AllOf(HasSubstr("writes it at race.cpp:"), HasSubstr("wrote it at race.cpp:")));
+}
+
 TEST_F(Command, NamesAFaultsSourceAsGivenFromAnyFolder) {
   write("fault.cpp", preamble + R"(TILEPP_KERNEL void f(int i, Out<float, 1> y) { for (auto block : T.Kernel(1)) {
     auto tile = T.alloc_shared({1}, f32); tile(i) = 1; y(0) = tile(0); } })");
