@@ -1,8 +1,9 @@
 add_library(sim_harness STATIC harness.cpp matrices.cpp)
 tilepp_configure(sim_harness)
-target_link_libraries(sim_harness PUBLIC tilepp_sim CUDA::nvrtc GTest::gmock)
+target_link_libraries(sim_harness PUBLIC tilepp_sim CUDA::nvrtc GTest::gmock ${CMAKE_DL_LIBS})
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include)
-target_compile_definitions(sim_harness PRIVATE TILEPP_CUDA_INCLUDE="${cuda_include}")
+target_compile_definitions(sim_harness PRIVATE TILEPP_CUDA_INCLUDE="${cuda_include}"
+  TILEPP_NVRTC_BUILTINS="libnvrtc-builtins.so.${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
 
 tilepp_add_test(sim
   SOURCES

@@ -1,5 +1,6 @@
 #include "tests/sim/harness.h"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <nvrtc.h>
 
@@ -24,6 +25,8 @@ std::string compile(const std::string& source, const std::string& arch, const ch
   const std::string target = "-arch=compute_" + arch.substr(3);
   const char* options[] = {target.c_str(), "-std=c++17", "-I" TILEPP_CUDA_INCLUDE, "-I" TILEPP_CUDA_INCLUDE "/cccl",
                            flag};
+  // NVRTC opens this by its bare name, so it misses a Toolkit that only this program's run path leads to.
+  dlopen(TILEPP_NVRTC_BUILTINS, RTLD_NOW);
   nvrtcProgram program = nullptr;
   nvrtcCreateProgram(&program, text.c_str(), "kernel.cu", 0, nullptr, nullptr);
   const bool compiled = nvrtcCompileProgram(program, std::size(options), options) == NVRTC_SUCCESS;
