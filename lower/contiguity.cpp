@@ -8,6 +8,17 @@ namespace tilepp::lower {
 
 using namespace ir;
 
+namespace {
+
+bool mentions_any(const Expr& expr, const std::unordered_set<Variable>& variables) {
+  bool found = false;
+  for_each_node(expr,
+                [&](const Expr& node) { found |= node.as<Variable>() && variables.contains(*node.as<Variable>()); });
+  return found;
+}
+
+}  // namespace
+
 int contiguous_alignment(const Pointer& pointer, const Variable& index, const Lowering& lowering) {
   const Linear offset = lowering.analyzer.linear(pointer.offset);
   if (offset.factor_of(index) != size_of(pointer.dtype) / pointer.unit) return 0;
@@ -45,11 +56,14 @@ std::unordered_set<Variable> bound_variables(const Block& block) {
   return bound;
 }
 
+bool uses_any(const Stmt& stmt, const std::unordered_set<Variable>& variables) {
+  bool found = false;
+  for_each_operand(stmt, [&](const Expr& operand) { found |= mentions_any(operand, variables); });
+  return found;
+}
+
 bool is_invariant(const Expr& expr, const std::unordered_set<Variable>& bound) {
-  bool invariant = !expr->reads_state;
-  for_each_node(expr,
-                [&](const Expr& node) { invariant &= !node.as<Variable>() || !bound.contains(*node.as<Variable>()); });
-  return invariant;
+  return !expr->reads_state && !mentions_any(expr, bound);
 }
 
 }  // namespace tilepp::lower

@@ -18,6 +18,9 @@ inline bool is_memory(const ir::Buffer& buffer) {
 /// The variables that statements in `block` bind.
 std::unordered_set<ir::Variable> bound_variables(const ir::Block& block);
 
+/// Whether the statement's own operands use one of `variables`.
+bool uses_any(const ir::Stmt& stmt, const std::unordered_set<ir::Variable>& variables);
+
 /// Whether `expr` has one value all through a block that binds `bound`.
 bool is_invariant(const ir::Expr& expr, const std::unordered_set<ir::Variable>& bound);
 

@@ -2,6 +2,7 @@
 
 #include "ir/visit.h"
 #include "lower/assumptions.h"
+#include "lower/contiguity.h"
 #include "lower/passes.h"
 
 namespace tilepp::lower {
@@ -17,22 +18,14 @@ constexpr int default_block_group = 16;
 int64_t bytes_shared_along(const Kernel& kernel, const Variable& index) {
   std::unordered_set<Variable> dependent = {index};
   int64_t bytes = 0;
-  const auto depends = [&](const Stmt& stmt) {
-    bool found = false;
-    for_each_operand(stmt, [&](const Expr& operand) {
-      for_each_node(
-          operand, [&](const Expr& node) { found |= node.as<Variable>() && dependent.contains(*node.as<Variable>()); });
-    });
-    return found;
-  };
   for_each_stmt(kernel.body, [&](const Stmt& stmt) {
-    if (stmt.as<Let>() && depends(stmt)) dependent.insert(stmt.as<Let>()->variable);
+    if (stmt.as<Let>() && uses_any(stmt, dependent)) dependent.insert(stmt.as<Let>()->variable);
   });
   for_each_stmt(kernel.body, [&](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
     for (const Stmt& inner : loop && loop->kind == For::Kind::pipelined ? loop->body : Block()) {
       const auto* copy = inner.as<Copy>();
-      if (copy && copy->source->buffer->space == Space::global && !depends(inner))
+      if (copy && copy->source->buffer->space == Space::global && !uses_any(inner, dependent))
         bytes += as_integer(product(copy->source->shape)).value_or(0) * size_of(copy->source->dtype);
     }
   });

@@ -6,6 +6,7 @@
 
 #include "ir/fail.h"
 #include "ir/visit.h"
+#include "lower/contiguity.h"
 #include "lower/distribute.h"
 #include "lower/matrix/operand.h"
 #include "lower/passes.h"
@@ -142,15 +143,7 @@ class Pipeliner {
     return rings;
   }
 
-  bool differs_in_pair(const Stmt& stmt) const {
-    bool differs = false;
-    for_each_operand(stmt, [&](const Expr& operand) {
-      for_each_node(operand, [&](const Expr& node) {
-        differs |= node.as<Variable>() && differs_in_pair_.contains(*node.as<Variable>());
-      });
-    });
-    return differs;
-  }
+  bool differs_in_pair(const Stmt& stmt) const { return uses_any(stmt, differs_in_pair_); }
 
   void note_pair_dependence(const Stmt& stmt) {
     if (differs_in_pair(stmt))
