@@ -22,12 +22,26 @@ int64_t multiply_divisors(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? 1 : std::abs(product);
 }
 
+template <class Answers, class Compute>
+auto remembered(Answers& answers, const Expr& question, Compute compute) {
+  if (const auto found = answers.find(question.get()); found != answers.end()) return found->second.second;
+  const auto answer = compute();
+  answers.emplace(question.get(), std::pair(question, answer));
+  return answer;
+}
+
 bool always_exits(const Block& block) { return !block.empty() && block.back().as<Exit>(); }
 
 }  // namespace
 
 void Analyzer::declare(const Variable& variable, Interval range, int64_t divisor) {
   variables_[variable] = {range, divisor};
+  forget_answers();
+}
+
+void Analyzer::forget_answers() {
+  ranges_.clear();
+  divisors_.clear();
 }
 
 void Analyzer::declare_index(const Variable& index, const Expr& extent) {
@@ -49,6 +63,7 @@ void Analyzer::define(const Variable& variable, const Expr& value) {
   if (!value->reads_state && known.depth <= max_definition_depth && sum.terms.size() <= max_definition_terms)
     known.value = std::move(sum);
   variables_[variable] = std::move(known);
+  forget_answers();
 }
 
 void Analyzer::assume(const Expr& condition, bool holds) {
@@ -76,6 +91,7 @@ void Analyzer::assume_order(const Expr& a, const Expr& b, int64_t offset) {
   const auto sum = difference(a, b, offset);
   if (!sum || sum->terms.empty()) return;
   bounds_.push_back(*sum);
+  forget_answers();
   // A block index below ceildiv(n, c) is one whose tile starts below n.
   const auto limit = linear(b);
   if (offset != 1 || limit.terms.size() != 1 || limit.terms[0].factor != 1 || limit.constant != 0) return;
@@ -88,8 +104,9 @@ void Analyzer::assume_multiple(const Expr& remainder) {
   if (!node || remainder->reads_state || !is_analyzable(remainder.dtype())) return;
   const int64_t modulus = as_integer(node->operands[1]).value_or(0);
   const Linear sum = linear(node->operands[0]);
-  if (modulus > 1 && sum.terms.size() == 1 && sum.constant % modulus == 0)
-    multiples_.push_back({sum.terms[0].atom, modulus / std::gcd(modulus, sum.terms[0].factor)});
+  if (modulus <= 1 || sum.terms.size() != 1 || sum.constant % modulus != 0) return;
+  multiples_.push_back({sum.terms[0].atom, modulus / std::gcd(modulus, sum.terms[0].factor)});
+  forget_answers();
 }
 
 void Analyzer::enter(const Stmt& stmt, int which) {
@@ -187,14 +204,8 @@ Interval Analyzer::atom_range(const Expr& atom) const {
   Interval values = of_type;
   if (const auto* variable = atom.as<Variable>()) {
     values = declared_range(*variable);
-  } else if (const auto* node = atom.as<Call>()) {
-    const auto& operands = node->operands;
-    if (node->op == Op::select) {
-      values = range(operands[1]).join(range(operands[2]));
-    } else if (operands[0].dtype() == atom.dtype() && atom.dtype() != boolean) {
-      values = apply(node->op, range(operands[0]), operands.size() > 1 ? range(operands[1]) : Interval{});
-    }
-    if (!values.within(of_type)) values = of_type;
+  } else if (atom.as<Call>()) {
+    values = remembered(ranges_, atom, [&] { return call_range(atom); });
   }
   for (const Linear& bound : bounds_) {
     if (bound.terms.size() != 1 || !same(bound.terms[0].atom, atom)) continue;
@@ -208,6 +219,18 @@ Interval Analyzer::atom_range(const Expr& atom) const {
   return values;
 }
 
+Interval Analyzer::call_range(const Expr& atom) const {
+  const Interval of_type = Interval::of(atom.dtype());
+  const auto& [op, operands] = *atom.as<Call>();
+  Interval values = of_type;
+  if (op == Op::select) {
+    values = range(operands[1]).join(range(operands[2]));
+  } else if (operands[0].dtype() == atom.dtype() && atom.dtype() != boolean) {
+    values = apply(op, range(operands[0]), operands.size() > 1 ? range(operands[1]) : Interval{});
+  }
+  return values.within(of_type) ? values : of_type;
+}
+
 int64_t Analyzer::divisor(const Linear& sum) const {
   int64_t common = std::abs(sum.constant);
   for (const auto& [atom, factor] : sum.terms) common = std::gcd(common, multiply_divisors(factor, atom_divisor(atom)));
@@ -219,30 +242,37 @@ int64_t Analyzer::atom_divisor(const Expr& atom) const {
   int64_t known = 1;
   if (const auto* variable = atom.as<Variable>()) {
     if (const auto found = variables_.find(*variable); found != variables_.end()) known = found->second.divisor;
-  } else if (const auto* node = atom.as<Call>(); node && is_integer(atom.dtype())) {
-    const auto of = [&](int operand) { return divisor(node->operands[operand]); };
-    const int64_t by = as_integer(node->operands.back()).value_or(0);
-    switch (node->op) {
-      case Op::cast:
-      case Op::shl: known = of(0); break;
-      case Op::mul: known = multiply_divisors(of(0), of(1)); break;
-      case Op::select: known = std::gcd(of(1), of(2)); break;
-      case Op::add:
-      case Op::sub:
-      case Op::min:
-      case Op::max:
-      case Op::mod:
-      case Op::floormod: known = std::gcd(of(0), of(1)); break;
-      case Op::div:
-      case Op::floordiv:
-      case Op::ceildiv: known = by > 0 && of(0) % by == 0 ? of(0) / by : 1; break;
-      default: break;
-    }
-    // Only powers of two survive wrapping.
-    if (atom.dtype() != i64 || node->op == Op::shl) known &= -known;
+  } else if (atom.as<Call>() && is_integer(atom.dtype())) {
+    known = remembered(divisors_, atom, [&] { return call_divisor(atom); });
   }
   for (const auto& [multiple, factor] : multiples_)
     if (same(multiple, atom)) known = multiply_divisors(known, factor / std::gcd(known, factor));
+  return known;
+}
+
+int64_t Analyzer::call_divisor(const Expr& atom) const {
+  const auto* node = atom.as<Call>();
+  int64_t known = 1;
+  const auto of = [&](int operand) { return divisor(node->operands[operand]); };
+  const int64_t by = as_integer(node->operands.back()).value_or(0);
+  switch (node->op) {
+    case Op::cast:
+    case Op::shl: known = of(0); break;
+    case Op::mul: known = multiply_divisors(of(0), of(1)); break;
+    case Op::select: known = std::gcd(of(1), of(2)); break;
+    case Op::add:
+    case Op::sub:
+    case Op::min:
+    case Op::max:
+    case Op::mod:
+    case Op::floormod: known = std::gcd(of(0), of(1)); break;
+    case Op::div:
+    case Op::floordiv:
+    case Op::ceildiv: known = by > 0 && of(0) % by == 0 ? of(0) / by : 1; break;
+    default: break;
+  }
+  // Only powers of two survive wrapping.
+  if (atom.dtype() != i64 || node->op == Op::shl) known &= -known;
   return known;
 }
 

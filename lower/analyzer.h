@@ -22,6 +22,7 @@ class Analyzer {
     ~Scope() {
       analyzer_.bounds_.resize(bounds_);
       analyzer_.multiples_.resize(multiples_);
+      analyzer_.forget_answers();
     }
 
    private:
@@ -66,10 +67,17 @@ class Analyzer {
     int depth = 0;  ///< How many definitions a query may have to look through.
   };
 
+  /// The expression keeps the key alive.
+  template <class Answer>
+  using Answers = std::unordered_map<const ir::ExprNode*, std::pair<ir::Expr, Answer>>;
+
   std::optional<Linear> expand(const ir::Call& node, DType type, Names names) const;
   std::optional<Linear> difference(const ir::Expr& a, const ir::Expr& b, int64_t offset) const;
   Interval atom_range(const ir::Expr& atom) const;
+  Interval call_range(const ir::Expr& atom) const;
   int64_t atom_divisor(const ir::Expr& atom) const;
+  int64_t call_divisor(const ir::Expr& atom) const;
+  void forget_answers();
   void assume_order(const ir::Expr& a, const ir::Expr& b, int64_t offset);
   void assume_multiple(const ir::Expr& remainder);
   bool proves_order(const ir::Expr& a, const ir::Expr& b, int64_t offset) const;
@@ -78,6 +86,9 @@ class Analyzer {
   std::unordered_map<ir::Variable, Known> variables_;
   std::vector<Linear> bounds_;           ///< Each is at most 0.
   std::vector<Linear::Term> multiples_;  ///< Each atom is a multiple of its factor.
+  // A query meets a shared operand once for each path to it, so answers last until the facts change.
+  mutable Answers<Interval> ranges_;
+  mutable Answers<int64_t> divisors_;
 };
 
 }  // namespace tilepp::lower
