@@ -66,6 +66,7 @@ Binary compile_kernels(std::span<const ir::DeviceKernel> kernels, std::span<cons
   if (!kernels.empty()) dump(kernels.front().name + ".cu", unit.source);
   Binary binary = compile_cuda(unit);
   if (binary.cubin.empty()) report_failure(binary, sources, arch);
+  if (!kernels.empty()) dump(kernels.front().name + ".ptx", binary.ptx);
   return binary;
 }
 

@@ -6,4 +6,5 @@ tilepp_add_test(runtime
     escapes_test.cpp
     host_test.cpp
     tensor_test.cpp
+    threads_test.cpp
   USES tilepp::tilepp CUDA::toolkit)
