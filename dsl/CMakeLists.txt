@@ -7,6 +7,7 @@ tilepp_add_library(dsl
     escapes.cpp
     gemm.cpp
     handles.cpp
+    limits.cpp
     messages.cpp
     operations.cpp
     regions.cpp

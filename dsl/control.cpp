@@ -84,10 +84,13 @@ Indices open_for(Trace& trace, const LoopHeader& header, const std::vector<ir::E
   }
   trace.check(ne(loop.step, 0), Message() << "the step of " << name << " is 0, so it would never end", where);
   const bool is_dead = as_integer(select(0 < loop.step, loop.start < loop.stop, loop.stop < loop.start)) == 0;
-  trace.open({Construct::Kind::loop, name, where, {}, is_dead, [where, loop](ir::Block body) mutable {
-                loop.body = std::move(body);
-                return ir::make(where, loop);
-              }});
+  Construct construct{Construct::Kind::loop, name, where, {}, is_dead, [where, loop](ir::Block body) mutable {
+                        loop.body = std::move(body);
+                        return ir::make(where, loop);
+                      }};
+  if (header.kind == Kind::unrolled)
+    construct.unrolled_trips = as_integer(ceildiv(loop.stop - loop.start, loop.step)).value_or(1);
+  trace.open(std::move(construct));
   return {loop.index};
 }
 
@@ -110,9 +113,13 @@ bool last_else_is_dead(const ir::Stmt& chain, int arms) {
 /// Opens the last arm of the chain of Ifs that was just closed.
 void open_else(Trace& trace, int arms, const Location& where) {
   const ir::Stmt chain = trace.last_statement();
-  trace.reopen({Construct::Kind::plain, "else-branch", where, {}, last_else_is_dead(chain, arms), [=](ir::Block body) {
-                  return with_last_else(chain, arms, std::move(body));
-                }});
+  trace.reopen({Construct::Kind::plain,
+                "else-branch",
+                where,
+                {},
+                last_else_is_dead(chain, arms),
+                [=](ir::Block body) { return with_last_else(chain, arms, std::move(body)); }},
+               arms);
 }
 
 /// The innermost construct that `T.Break` or `T.Continue` can name.

@@ -93,6 +93,7 @@ Region whole_region(const ir::Buffer& buffer, const std::shared_ptr<Position>& p
 }
 
 Region derived_region(Trace& trace, const RegionNode& base, ir::View view, const Location& where) {
+  check_nesting(view, where);
   const auto& here = trace.position(where);
   bool holds_pending = base.holds_pending && base.position == here;
   const auto inspect = [&](const ir::Expr& node) {

@@ -116,6 +116,7 @@ Expr Trace::handle(ir::Expr expr, const Location& where) {
 
 ir::Expr Trace::defer(Position& position, const ir::Expr& value, const Location& where) {
   if (value.as<ir::Variable>() && !value->reads_state) return value;
+  if (!position.let_of_node.contains(value.get())) statements_.add(stack_[position.frame->depth].nesting, where);
   const auto [entry, is_new] = position.let_of_node.emplace(value.get(), position.lets.size());
   if (is_new) {
     position.lets.push_back({ir::make_variable(saved_name(value), value.dtype()), value, where});
@@ -136,15 +137,23 @@ void Trace::advance() {
 
 void Trace::open(Construct construct) {
   const Frame& outer = frame(construct.where);
+  const Nesting& around = stack_.back().nesting;
+  const Nesting nesting = construct.kind == Construct::Kind::loop
+                              ? around.in_loop(construct.name, construct.unrolled_trips, construct.where)
+                              : around.in_block(construct.name, construct.where);
+  statements_.add(around, construct.where);
   auto inner =
       std::make_shared<Frame>(Frame{this, construct.name, construct.where, construct.level.value_or(outer.level),
                                     depth(), outer.level_root, outer.is_dead || construct.is_dead});
   if (construct.level) inner->level_root = inner.get();
-  stack_.push_back({std::move(construct), {}, std::move(inner)});
+  stack_.push_back({std::move(construct), {}, std::move(inner), nesting});
   advance();
 }
 
-void Trace::reopen(Construct construct) {
+void Trace::reopen(Construct construct, int arms) {
+  Nesting outer_arms = stack_.back().nesting;
+  outer_arms.depth += arms - 1;
+  const Nesting nesting = outer_arms.in_block(construct.name, construct.where);
   auto& positions = stack_.back().positions;
   std::shared_ptr<Position> since = std::move(positions.back());
   positions.pop_back();
@@ -152,6 +161,7 @@ void Trace::reopen(Construct construct) {
   open(std::move(construct));
   since->frame = stack_.back().frame;
   stack_.back().positions = {std::move(since)};
+  stack_.back().nesting = nesting;
 }
 
 ir::Block Trace::take_body() {

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "dsl/handles.h"
+#include "dsl/limits.h"
 #include "ir/function.h"
 
 namespace tilepp::dsl {
@@ -28,6 +29,7 @@ struct Construct {
   /// What an Exit names to leave the construct, or only its body.
   ir::Label end = ir::make_label("done");
   ir::Label body_end = ir::make_label("next");
+  int64_t unrolled_trips = 1;
 };
 
 class Trace {
@@ -102,7 +104,8 @@ class Trace {
   /// Closes the innermost construct, and returns its body in place of a statement.
   ir::Block take_body();
   /// Takes back the last statement, and opens `construct` in its place, around the values made since.
-  void reopen(Construct construct);
+  /// It stands inside `arms` branches of that statement.
+  void reopen(Construct construct, int arms);
   const ir::Stmt& last_statement() const { return stack_.back().positions.rbegin()[1]->statements.back(); }
   void exit(const ir::Label& label, const Location& where);
   /// Drops the constructs at `depth` and deeper.
@@ -115,6 +118,7 @@ class Trace {
     Construct construct;
     std::vector<std::shared_ptr<Position>> positions;
     std::shared_ptr<Frame> frame;
+    Nesting nesting;
   };
   struct LetPlace {
     Position* position;
@@ -136,6 +140,7 @@ class Trace {
   ir::Function function_;
   std::vector<Location> dim_places_;
   std::vector<OpenConstruct> stack_;
+  StatementCount statements_;
   std::optional<Error> fault_;
   bool launched_as_numbered_ = false;
   std::unordered_map<std::string, int> name_counts_;

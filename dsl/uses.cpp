@@ -98,6 +98,7 @@ void Trace::use(const ir::Element& element, const Location& where) {
 
 void Trace::emit(const ir::Stmt& statement) {
   Position& here = *position(statement.where());
+  statements_.add(stack_.back().nesting, statement.where());
   ir::for_each_operand(statement, [&](const ir::Expr& operand) { use_at(here, false, operand, statement.where()); });
   here.statements = {statement};
   advance();

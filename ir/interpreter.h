@@ -22,7 +22,7 @@ struct InterpreterOptions {
   /// Takes each printed line, without its newline. If empty, lines go to standard output.
   std::function<void(std::string_view)> print;
   /// The most loop iterations that one block, or the host, may run. It ends endless loops.
-  int64_t step_limit = int64_t{1} << 26;
+  uint64_t step_limit = UINT64_MAX;
 };
 
 /// Runs blocks one after another, in order. Throws an Error, at the user's line, for:

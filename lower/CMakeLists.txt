@@ -44,6 +44,7 @@ tilepp_add_library(lower SOURCES
   position.cpp
   region.cpp
   remove_dead_code.cpp
+    roll_loops.cpp
   schedule_blocks.cpp
   separate_overlaps.cpp
   simplify.cpp

@@ -11,7 +11,7 @@ using namespace ir;
 
 namespace {
 
-/// Far beyond a thread's registers. Loops over a fragment are unrolled, so larger ones would keep NVRTC busy for long.
+/// Far beyond a thread's registers.
 constexpr int64_t max_fragment_elements_per_thread = 4096;
 /// CUDA allows a thread 512 KiB, and spills need some of it.
 constexpr int64_t max_local_bytes = 256 * 1024;

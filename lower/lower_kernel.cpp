@@ -53,6 +53,7 @@ constexpr Pass pipeline[] = {
     {"insert_barriers", insert_barriers, Level::per_thread},
     {"assign_roles", assign_roles, Level::per_thread},
     {"legalize", legalize, Level::per_thread},
+    {"roll_loops", roll_loops, Level::per_thread},
 };
 
 template <class Work>

@@ -58,6 +58,8 @@ void insert_barriers(Lowering& lowering);
 void assign_roles(Lowering& lowering);
 /// Rewrites the operations and atomics that the hardware lacks in terms of those it has.
 void legalize(Lowering& lowering);
+/// Takes the unrolling off long loops, in a kernel with a fragment that is far too large for registers.
+void roll_loops(Lowering& lowering);
 /// Removes values, arrays and scopes that nothing uses.
 void remove_dead_code(Lowering& lowering);
 

@@ -49,7 +49,8 @@ CudaBackend::CudaBackend(const DriverTable& driver, CUdevice device, const Devic
       device_(device),
       simulator_(std::move(simulator)),
       target_(ir::target_named(options.arch)),
-      print_(options.print) {
+      print_(options.print),
+      step_limit_(simulator_ ? options.step_limit : UINT64_MAX) {
   const int capability = compute_capability(driver, device);
   if (target_.version > capability || (target_.name.ends_with('a') && target_.version != capability))
     fail({}, "code for {} does not run on the {}, which is sm_{}; {}", target_.name, name(), capability,
@@ -267,6 +268,7 @@ std::shared_ptr<Backend> open_simulator(const DeviceOptions& options) {
   sim::Options chosen;
   chosen.arch = options.arch;
   chosen.seed = options.seed;
+  chosen.step_limit = options.step_limit;
   chosen.resident_blocks = options.resident_blocks;
   chosen.memory_bytes = options.memory_bytes;
   chosen.checks = options.checks;

@@ -75,6 +75,8 @@ class CudaBackend final : public Backend {
   const ir::Target& target() const { return target_; }
   /// What cubins are made for: the device's own architecture, also when the target is an earlier one.
   const std::string& binary_arch() const { return binary_arch_; }
+  /// A GPU has none.
+  uint64_t step_limit() const { return step_limit_; }
   void print(std::string_view text) const { print_(text); }
   ContextScope enter() const { return {driver_, context_}; }
 
@@ -108,6 +110,7 @@ class CudaBackend final : public Backend {
   const ir::Target& target_;
   std::string binary_arch_;
   std::function<void(std::string_view)> print_;
+  uint64_t step_limit_;
   CUcontext context_ = nullptr;
   std::once_flag pool_made_;
   CUmemoryPool pool_ = nullptr;

@@ -1,6 +1,7 @@
 #include "runtime/host_executor.h"
 
 #include "ir/fail.h"
+#include "ir/limits.h"
 #include "ir/printer.h"
 #include "runtime/binder.h"
 #include "runtime/kernel_launcher.h"
@@ -82,6 +83,7 @@ class HostExecutor final : public Executable {
   void launch(std::span<const Argument> arguments, const LaunchOptions& options, const Location& where) override {
     FrameStorage frame(slots_.size());
     binder_.bind(arguments, *device_, where, frame.data());
+    frame[steps_slot_] = 0;
     const ContextScope scope = device_->enter();
     body_(frame.data(), options);
   }
@@ -148,12 +150,13 @@ class HostExecutor final : public Executable {
 
   Step step(const ir::For& loop, const ir::Stmt& stmt) {
     const int slot = slots_.add(loop.index);
-    return [slot, where = stmt.where(), range = resolve({loop.start, loop.stop, loop.step}, slots_, stmt.where()),
+    return [this, slot, where = stmt.where(), range = resolve({loop.start, loop.stop, loop.step}, slots_, stmt.where()),
             body = resolve_block(loop.body)](Frame frame, const LaunchOptions& options) -> Leaving {
       const int64_t stop = range[1].integer(frame);
       const int64_t stride = range[2].integer(frame);
       if (stride == 0) fail(where, "this loop's step is 0, so it would never end");
       for (int64_t index = range[0].integer(frame); stride > 0 ? index < stop : index > stop;) {
+        count_trip(frame, where);
         frame[slot] = index;
         if (const Leaving leaving = body(frame, options)) return leaving;
         if (__builtin_add_overflow(index, stride, &index)) break;
@@ -162,11 +165,29 @@ class HostExecutor final : public Executable {
     };
   }
 
-  Step step(const ir::Loop& loop, const ir::Stmt&) {
-    return [body = resolve_block(loop.body)](Frame frame, const LaunchOptions& options) {
-      while (true)
+  Step step(const ir::Loop& loop, const ir::Stmt& stmt) {
+    return [this, where = stmt.where(), body = resolve_block(loop.body)](Frame frame, const LaunchOptions& options) {
+      while (true) {
+        count_trip(frame, where);
         if (const Leaving leaving = body(frame, options)) return leaving;
+      }
     };
+  }
+
+  void count_trip(Frame frame, const Location& where) const {
+    if (++frame[steps_slot_] > device_->step_limit())
+      fail(where,
+           "this loop has not ended within the step limit of {} iterations; if it does end, raise step_limit "
+           "(--step-limit)",
+           device_->step_limit());
+  }
+
+  template <class Action>
+  Step launching(Action launch) const {
+    return plain([slot = steps_slot_, launch = std::move(launch)](Frame frame, const LaunchOptions& options) {
+      frame[slot] += ir::steps_per_launch;
+      launch(frame, options);
+    });
   }
 
   Step step(const ir::Scope& scope, const ir::Stmt&) {
@@ -197,12 +218,12 @@ class HostExecutor final : public Executable {
     kernels_.push_back(std::make_unique<KernelLauncher>(host_.kernels[launch.kernel], slots_, *device_));
     KernelLauncher* kernel = kernels_.back().get();
     if (branch_depth_ == 0) kernel->check();
-    return plain([kernel](Frame frame, const LaunchOptions& options) { kernel->launch(frame, options); });
+    return launching([kernel](Frame frame, const LaunchOptions& options) { kernel->launch(frame, options); });
   }
 
   Step step(const ir::CallKernel& call, const ir::Stmt& stmt) {
-    return plain([kernel = HandWrittenLauncher(call, stmt.where(), slots_, *device_)](
-                     Frame frame, const LaunchOptions& options) { kernel.launch(frame, options); });
+    return launching([kernel = HandWrittenLauncher(call, stmt.where(), slots_, *device_)](
+                         Frame frame, const LaunchOptions& options) { kernel.launch(frame, options); });
   }
 
   template <class Other>
@@ -213,6 +234,8 @@ class HostExecutor final : public Executable {
   std::shared_ptr<CudaBackend> device_;
   ir::HostProgram host_;
   Slots slots_;
+  ir::Variable steps_ = ir::make_variable("steps");
+  int steps_slot_ = slots_.add(steps_);
   Binder binder_;
   std::vector<std::unique_ptr<KernelLauncher>> kernels_;
   int branch_depth_ = 0;  ///< While resolving.

@@ -44,6 +44,7 @@ class ReferenceBackend final : public Backend {
   explicit ReferenceBackend(const DeviceOptions& options)
       : Backend(DeviceKind::reference, "reference interpreter", options.arch),
         capacity_(options.memory_bytes),
+        step_limit_(options.step_limit),
         print_(options.print) {}
 
   std::shared_ptr<void> allocate(size_t bytes, const Location& where) override {
@@ -70,11 +71,13 @@ class ReferenceBackend final : public Backend {
 
   std::shared_ptr<Executable> compile(const Program& program) override {
     const auto print_line = [this](std::string_view line) { print_(std::string(line) + '\n'); };
-    return std::make_shared<Interpreted>(program, shared_from_this(), ir::InterpreterOptions{.print = print_line});
+    return std::make_shared<Interpreted>(program, shared_from_this(),
+                                         ir::InterpreterOptions{.print = print_line, .step_limit = step_limit_});
   }
 
  private:
   uint64_t capacity_;
+  uint64_t step_limit_;
   std::atomic<uint64_t> used_ = 0;
   std::function<void(std::string_view)> print_;
 };

@@ -116,7 +116,7 @@ void Launch::check_for_hang(const Warp& warp) const {
   if (!is_deadlock) {
     throw FaultError({FaultKind::step_limit, line.file, line.line,
                       fmt::format("step limit: no block of {} has ended in {} warp instructions, and the warp of {} is "
-                                  "still here; if the loop does end, raise the simulator's step limit",
+                                  "still here; if the loop does end, raise step_limit (--step-limit)",
                                   kernel.name, options.step_limit, thread)});
   }
   std::string message =

@@ -127,8 +127,10 @@ std::vector<Remark> execute(const RunCommand& command, const Translation& transl
   const Bindings bindings = bind(command, program, parameters);
 
   ProgressLine progress(stderr);
-  const Device device = Device::open(
-      {.kind = command.device, .arch = command.arch, .progress = [&](const Progress& done) { progress.update(done); }});
+  const Device device = Device::open({.kind = command.device,
+                                      .arch = command.arch,
+                                      .progress = [&](const Progress& done) { progress.update(done); },
+                                      .step_limit = command.step_limit});
   const Module module = device.compile(program);
   const std::map<std::string, Tensor> tensors = make_tensors(device, program, parameters, bindings);
 

@@ -137,6 +137,7 @@ struct DeviceOptions {
   uint64_t memory_bytes = uint64_t{80} << 30;     ///< Capacity. Only pages that are touched take host memory.
   bool checks = true;                             ///< For races and uninitialized reads in the simulator.
   std::function<void(const Progress&)> progress;  ///< Called as each simulated block ends.
+  uint64_t step_limit = 100'000'000;              ///< Ends an endless loop; see docs/limits.md.
 };
 
 class Device {

@@ -183,9 +183,12 @@ void Machine::report_race(const Storage& storage, int64_t offset, bool of_blocks
 
 void Machine::count_step() {
   if (++steps > options.step_limit)
-    fail(where, "this loop has not ended within the step limit of {} iterations{}", options.step_limit,
+    fail(where,
+         "this loop has not ended within the step limit of {} iterations; if it does end, raise step_limit "
+         "(--step-limit){}",
+         options.step_limit,
          blocks.now()
-             ? "; the reference interpreter runs blocks and threads in order, so one may wait only on an earlier one"
+             ? ". The reference interpreter runs blocks and threads in order, so one may wait only on an earlier one"
              : "");
 }
 

@@ -63,7 +63,7 @@ struct Machine {
   const InterpreterOptions& options;
   Frame* frame = nullptr;
   Location where;
-  int64_t steps = 0;
+  uint64_t steps = 0;
   int threads = 0;
   Extents grid;  ///< z, y, x: the order in which blocks are numbered.
   Blocks blocks;

@@ -3,6 +3,7 @@
 
 #include "ir/fail.h"
 #include "ir/interpreter/machine.h"
+#include "ir/limits.h"
 
 namespace tilepp::ir::interpreter {
 namespace {
@@ -91,7 +92,7 @@ void execute(Machine& machine, const Kernel& node) {
   std::ranges::reverse(machine.grid);
   machine.threads = node.options.threads;
   machine.blocks.begin();
-  const int64_t host_steps = machine.steps;
+  const uint64_t host_steps = machine.steps + steps_per_launch;
   Extents index(node.grid.size());
   for (int64_t block = 0, count = count_of(machine.grid); block < count; ++block, advance(index, machine.grid)) {
     machine.blocks.enter(block);

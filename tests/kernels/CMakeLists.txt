@@ -12,6 +12,7 @@ tilepp_add_test(kernels
     gemm_test.cpp
     harness.cpp
     host_test.cpp
+    limits_test.cpp
     math_test.cpp
     pipeline_test.cpp
     regions_test.cpp
