@@ -18,6 +18,7 @@ struct RunCommand {
   std::vector<std::string> values;
   DeviceKind device = DeviceKind::automatic;
   std::string arch;
+  uint64_t seed = DeviceOptions().seed;
   uint64_t step_limit = DeviceOptions().step_limit;
   std::string report_path;
 };

@@ -90,6 +90,9 @@ void add_run(CLI::App& app, CommandLine& line) {
   add_choice(command, "--device", run.device, {"auto", "gpu", "sim", "reference"},
              "Where to run (default: the GPU, else the simulator)");
   add_arch(command.add_option("--arch", run.arch));
+  command.add_option("--seed", run.seed, "Picks the order in which the simulator runs blocks and warps")
+      ->capture_default_str()
+      ->type_name("N");
   command.add_option("--step-limit", run.step_limit, "Steps after which a run on the CPU takes a loop to be endless")
       ->check(CLI::PositiveNumber.description(""))
       ->capture_default_str()

@@ -129,6 +129,7 @@ std::vector<Remark> execute(const RunCommand& command, const Translation& transl
   ProgressLine progress(stderr);
   const Device device = Device::open({.kind = command.device,
                                       .arch = command.arch,
+                                      .seed = command.seed,
                                       .progress = [&](const Progress& done) { progress.update(done); },
                                       .step_limit = command.step_limit});
   const Module module = device.compile(program);

@@ -102,6 +102,21 @@ TEST_F(Command, RunsAndReports) {
     EXPECT_THAT(report, HasSubstr('"' + key + "\": "));
 }
 
+TEST_F(Command, SeedsTheOrderOfBlocks) {
+  write("tickets.cpp", preamble + R"(TILEPP_KERNEL void f(InOut<int, 3> next, Out<int, 32> tickets) {
+    for (auto block : T.Kernel(32)) tickets(block) = T.atomic_add(next(0), 1);
+  })");
+  const auto tickets = [&](const std::string& seed) {
+    EXPECT_EQ(tilepp({"run", "tickets.cpp", "--device", "sim", "--in", "next=x.npy", "--out", "tickets=out.npy"},
+                     {"--seed", seed}),
+              0)
+        << err;
+    return load("out.npy");
+  };
+  EXPECT_EQ(tickets("2"), tickets("2"));
+  EXPECT_NE(tickets("2"), tickets("3"));
+}
+
 TEST_F(Command, SizesAndPoisonsOutputs) {
   write("sizes.cpp", preamble + R"(TILEPP_KERNEL void f(In<float, N> x, Out<bfloat16, M> y) {
     if constexpr (TIED) T.require(M == N - 1);
