@@ -3,6 +3,9 @@
 include(CMakePackageConfigHelpers)
 set(package_folder lib/cmake/Tilepp)
 
+# Builds what is installed, without the tests.
+add_custom_target(tilepp_installable)
+
 # Installs `target` and the project's libraries that it links, as tilepp::<name>.
 function(tilepp_install_library target)
   get_target_property(exported ${target} EXPORT_NAME)
@@ -12,6 +15,7 @@ function(tilepp_install_library target)
   string(REGEX REPLACE "^tilepp_" "" name ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS ${target} EXPORT TileppTargets ARCHIVE DESTINATION lib INCLUDES DESTINATION include)
+  add_dependencies(tilepp_installable ${target})
   get_target_property(linked ${target} INTERFACE_LINK_LIBRARIES)
   string(REGEX MATCHALL "tilepp_[a-z_]+" linked "${linked}")
   foreach(library IN LISTS linked)
@@ -23,6 +27,7 @@ tilepp_install_library(tilepp)
 if(TARGET tilepp_command)
   set_target_properties(tilepp_command PROPERTIES INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
   install(TARGETS tilepp_command EXPORT TileppTargets RUNTIME DESTINATION bin)
+  add_dependencies(tilepp_installable tilepp_command)
 endif()
 install(DIRECTORY include/tilepp DESTINATION include)
 install(EXPORT TileppTargets NAMESPACE tilepp:: DESTINATION ${package_folder})

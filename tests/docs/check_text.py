@@ -1,4 +1,4 @@
-"""Checks that the docs' code is quoted from the sources, and that their links and paths lead somewhere."""
+"""Checks the docs' quoted code, links and paths, and that they mention what users can call."""
 
 import re
 from functools import cache
@@ -74,5 +74,21 @@ def check_paths(page):
             yield f"{page.place(match)}: {match[0]} does not exist"
 
 
+def public_names():
+    """The operations of `T`, and the fields of the structs of options."""
+    for path in ("frontend/operations.h", "include/tilepp/dsl.h"):
+        yield from re.findall(r" X\((?!function)(\w+)", (ROOT / path).read_text())
+    for path in ROOT.glob("include/**/*.h"):
+        for fields in re.findall(r"^struct \w+Options {(.*?)^};", path.read_text(), re.MULTILINE | re.DOTALL):
+            yield from re.findall(r"^  \w[^=;\n]* (\w+)(?: = [^;]*)?;", fields, re.MULTILINE)
+
+
+def check_coverage():
+    spans = " ".join(span for page in pages() for span in re.findall(r"`[^`]*`", page.prose))
+    for name in sorted(set(public_names()) - set(re.findall(r"\w+", spans))):
+        yield f"docs: no page mentions `{name}`"
+
+
 if __name__ == "__main__":
-    exit_with(found for page in pages() for check in (check_blocks, check_links, check_paths) for found in check(page))
+    checks = (check_blocks, check_links, check_paths)
+    exit_with([*(found for page in pages() for check in checks for found in check(page)), *check_coverage()])

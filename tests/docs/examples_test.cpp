@@ -60,6 +60,20 @@ TEST(LanguagePage, SwapsTwoElements) {
   EXPECT_THAT(after_one_block<int>({1, 2, 3}, body), ElementsAre(3, 2, 1));
 }
 
+TEST(LanguagePage, LoopsAndBranches) {
+  const auto body = [](Builder& T, const Region& a) {
+    auto value = T.alloc_var(i32, a(0));
+    auto steps = T.alloc_var(i32);
+    const auto step = [&] {
+      T.If(value % 2 == 0, [&] { value /= 2; }).Else([&] { value = 3 * value + 1; });
+      ++steps;
+    };
+    T.While([&] { return value > 1; }, step);
+    a(0) = steps;
+  };
+  EXPECT_THAT(after_one_block<int>({27}, body), ElementsAre(111));
+}
+
 TEST(LanguagePage, SolvesALinearRecurrence) {
   const auto body = [](Builder& T, const Region& a) {
     const Region g = a(slice(0, 3)), x = a(slice(3, 3));
@@ -77,6 +91,12 @@ TEST(LanguagePage, ReversesBitsWithPtx) {
     for (auto t : T.Threads()) T.ptx("brev.b32 %0, %1;", {bits(t)}, {bits(t)});
   };
   EXPECT_THAT(after_one_block<uint32_t>({1, 0xF0}, body), ElementsAre(0x80000000, 0x0F000000));
+}
+
+TEST(RuntimePage, OpensTheSimulator) {
+  const Device device = Device::open({.kind = DeviceKind::simulator, .arch = "sm_80", .seed = 7});
+  EXPECT_EQ(device.kind(), DeviceKind::simulator);
+  EXPECT_EQ(device.arch(), "sm_80");
 }
 
 TEST(RuntimePage, ExportsAProgram) {

@@ -13,6 +13,7 @@ target_compile_definitions(frontend_test PRIVATE
 add_dependencies(frontend_test tilepp_command)
 
 # Annotated sources are ordinary C++. This also gives editors their flags.
-file(GLOB twins CONFIGURE_DEPENDS ${Tilepp_SOURCE_DIR}/samples/*/annotated.cpp)
-add_library(annotated_samples OBJECT ${twins})
+file(GLOB annotated CONFIGURE_DEPENDS
+  ${Tilepp_SOURCE_DIR}/samples/*/annotated.cpp ${Tilepp_SOURCE_DIR}/samples/debugging/*.cpp)
+add_library(annotated_samples OBJECT ${annotated})
 tilepp_configure(annotated_samples)
