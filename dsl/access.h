@@ -25,6 +25,9 @@ Expr apply(ir::Op op, const std::vector<Expr>& operands, const Location& where);
 /// `target = value`, for an element that was saved. Its indices keep the values that they had then.
 void store(const Element& target, const Expr& value, const Location& where);
 
+/// Ends the run unless `index` is from 0 to below `length`. It is no statement, so it leaves an expression whole.
+void check_array_index(Trace& trace, const Expr& index, const Expr& length, const Location& where);
+
 // Constructs. Each `open_` is matched by one `close`.
 
 /// Any loop that Builder offers to a range-`for`. Returns its indices.

@@ -69,6 +69,16 @@ std::vector<Expr> open_element_loops(Trace& trace, const std::vector<ScalarOrReg
 }  // namespace
 }  // namespace dsl
 
+void dsl::check_array_index(Trace& trace, const Expr& index, const Expr& length, const Location& where) {
+  // A combiner also runs on padding, whose results are dropped.
+  if (trace.frame(where).level == Level::combiner) return;
+  const ir::Expr position = ir::cast(trace.read(index, where), i64);
+  const ir::Expr count = trace.read(length, where);
+  Message message;
+  message << "index " << position << " is outside this array of " << count << " elements";
+  trace.check(both(0 <= position, position < count), message, where);
+}
+
 void Builder::require(const Operand& condition, std::string_view why) {
   const Location& where = condition.where;
   trace_->expect_level({dsl::Level::host, dsl::Level::block, dsl::Level::iteration, dsl::Level::thread}, "T.require",

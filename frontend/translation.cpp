@@ -1,8 +1,10 @@
 #include "frontend/translation.h"
 
 #include <fmt/format.h>
+#include <llvm/Support/CrashRecoveryContext.h>
 
 #include <algorithm>
+#include <future>
 
 #include "frontend/ast/parsed_file.h"
 #include "frontend/ast/translator.h"
@@ -129,12 +131,18 @@ Program translate_or_refuse(const KernelDeclaration& kernel, ParsedFile& file) {
 }  // namespace
 
 Translation::Translation(const Request& request, std::ostream& diagnostics) {
-  Selection selection = select_kernels(request, diagnostics);
-  file_ = std::move(selection.file);
-  file_->release_diagnostics();
-  if (file_->has_errors()) throw Refused();
-  for (const KernelDeclaration& kernel : selection.kernels)
-    kernels_.push_back({translate_or_refuse(kernel, *file_), kernel.template_arguments});
+  std::packaged_task<void()> work([&] {
+    Selection selection = select_kernels(request, diagnostics);
+    file_ = std::move(selection.file);
+    file_->release_diagnostics();
+    if (file_->has_errors()) throw Refused();
+    for (const KernelDeclaration& kernel : selection.kernels)
+      kernels_.push_back({translate_or_refuse(kernel, *file_), kernel.template_arguments});
+  });
+  // Clang and the translator both recurse once for each operator of a long expression.
+  constexpr unsigned stack_bytes = 1U << 30;
+  llvm::CrashRecoveryContext().RunSafelyOnThread([&] { work(); }, stack_bytes);
+  work.get_future().get();
 }
 
 Translation::~Translation() = default;

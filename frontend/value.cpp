@@ -139,6 +139,15 @@ Value dereference(const Value& pointer, const Location& where) {
   return subscript(*into.array, scalar_in(*into.offset, where), where);
 }
 
+Expr chosen_length(const Value& array, const Location& where) {
+  const auto* choice = array.as<Choice>();
+  if (!choice) return integer(length_of(array));
+  const Expr first = chosen_length(*choice->first, where);
+  const Expr second = chosen_length(*choice->second, where);
+  return identical(first, second) ? first
+                                  : Builder::if_then_else({choice->condition, where}, {first, where}, {second, where});
+}
+
 Value advance(const Value& pointer, const Expr& distance, const Location& where) {
   const Pointer& start = pointer_in(pointer, where);
   return pointer_into(*start.array,

@@ -104,6 +104,8 @@ Value choose(const Expr& condition, const Value& first, const Value& second);
 Value pointer_into(const Value& array, const Expr& offset);
 Value pointer_to(const Value& object);
 Value dereference(const Value& pointer, const Location& where);
+/// The length of an array that may be one of several, as an i64.
+Expr chosen_length(const Value& array, const Location& where);
 
 /// `pointer + distance`.
 Value advance(const Value& pointer, const Expr& distance, const Location& where);

@@ -40,8 +40,9 @@ void Analyzer::declare(const Variable& variable, Interval range, int64_t divisor
 }
 
 void Analyzer::forget_answers() {
-  ranges_.clear();
-  divisors_.clear();
+  // `clear` would take time for every bucket that the largest query so far has left.
+  if (!ranges_.empty()) ranges_ = Answers<Interval>();
+  if (!divisors_.empty()) divisors_ = Answers<int64_t>();
 }
 
 void Analyzer::declare_index(const Variable& index, const Expr& extent) {

@@ -10,6 +10,7 @@ namespace {
 /// Calls are inlined, so helpers that call each other twice double the kernel at each level.
 constexpr int most_calls = 200'000;
 constexpr size_t deepest_call = 256;
+constexpr int deepest_syntax = 20'000;
 
 /// A call's object and its arguments, however it is written.
 struct CallOperands {
@@ -55,7 +56,7 @@ Value Translator::call(const clang::CallExpr* expr, const Storage& storage) {
 
   const auto [given, arguments] = operands_of(expr, callee);
   const auto object_of_call = [&] {
-    return given->getType()->isPointerType() ? dereference(value(given), where) : address(given);
+    return given->getType()->isPointerType() ? pointee(value(given), where) : address(given);
   };
   if (callee->isTrivial() && callee->getOverloadedOperator() == clang::OO_Equal) {
     const Value source = value(arguments.front());
@@ -101,7 +102,7 @@ Value Translator::operation(const clang::CallExpr* expr, const clang::FunctionDe
   invocation.name = storage.name;
   std::vector<Value>& operands = invocation.operands;
   const auto [given, arguments] = operands_of(expr, callee);
-  if (given) operands.push_back(given->getType()->isPointerType() ? dereference(value(given), where) : address(given));
+  if (given) operands.push_back(given->getType()->isPointerType() ? pointee(value(given), where) : address(given));
   for (const clang::Expr* argument : arguments) {
     const Value operand = argument->isGLValue() ? address(argument) : object(argument, {});
     const clang::CXXRecordDecl* record = argument->getType()->getAsCXXRecordDecl();
@@ -176,8 +177,16 @@ Translator::Frame Translator::frame_for(const clang::FunctionDecl* callee, const
   if (frames_.size() == deepest_call || ++calls_ > most_calls)
     fail(where, "this kernel inlines more than {} calls, or nests them over {} deep; use loops", most_calls,
          deepest_call);
-  if (analyzed_.insert(definition).second) collect_modified(definition, modified_);
+  analyze(definition);
   return {.function = definition, .call_site = where};
+}
+
+void Translator::analyze(const clang::FunctionDecl* definition) {
+  if (!analyzed_.insert(definition).second) return;
+  if (const clang::Stmt* deepest = first_below(definition->getBody(), deepest_syntax))
+    fail(locate(deepest), "this code nests more than {} operators and statements, which is the limit; split it up",
+         deepest_syntax);
+  collect_modified(definition, modified_);
 }
 
 void Translator::pass(Frame& callee, size_t position, const clang::Expr* argument) {

@@ -59,13 +59,13 @@ Value Translator::address(const clang::Expr* expr, Access access) {
     case Stmt::PredefinedExprClass: return address(cast<clang::PredefinedExpr>(expr)->getFunctionName());
     case Stmt::ArraySubscriptExprClass: {
       const Value pointer = address_taken(expr);
-      return dereference(pointer, locate(expr));
+      return pointee(pointer, locate(expr));
     }
     case Stmt::UnaryOperatorClass: {
       const auto* unary = cast<clang::UnaryOperator>(expr);
       if (unary->getOpcode() == clang::UO_Deref) {
         const Value pointer = value(unary->getSubExpr());
-        return pointer.as<Function>() ? pointer : dereference(pointer, locate(expr));
+        return pointer.as<Function>() ? pointer : pointee(pointer, locate(expr));
       }
       if (!unary->isIncrementDecrementOp()) refuse(expr);
       Value target = address(unary->getSubExpr());
@@ -94,7 +94,7 @@ Value Translator::field(const clang::MemberExpr* expr, Access access) {
   }
   const Value base = expr->isArrow() ? value(expr->getBase()) : address(expr->getBase(), access);
   const Location where = locate(expr);
-  return member(expr->isArrow() ? dereference(base, where) : base, position_of(declaration), where);
+  return member(expr->isArrow() ? pointee(base, where) : base, position_of(declaration), where);
 }
 
 Value Translator::base_of(Value derived, const clang::CastExpr* expr) {
@@ -109,15 +109,28 @@ Value Translator::base_of(Value derived, const clang::CastExpr* expr) {
   return derived;
 }
 
+/// `*pointer`. An array in memory is checked where it is accessed, and any other here.
+Value Translator::pointee(const Value& pointer, const Location& where) {
+  Value object = dereference(pointer, where);
+  const Pointer& into = *pointer.as<Pointer>();
+  Value index = *into.offset;
+  if (into.array->as<LocalArray>() || scalar_in(index, where).constant()) return object;
+  index = Builder::cast({scalar_in(index, where), where}, i64);
+  for (const auto& [condition, wanted] : llvm::reverse(guards_))
+    index = wanted ? select(condition, index, integer(0), where) : select(condition, integer(0), index, where);
+  dsl::check_array_index(trace(), scalar_in(index, where), chosen_length(*into.array, where), where);
+  return object;
+}
+
 Value Translator::chosen(const clang::ConditionalOperator* expr, Access access) {
   const Expr condition = scalar(expr->getCond());
   Value first;
   Value second;
   const auto if_true = [&] { first = address(expr->getTrueExpr(), access); };
   const auto if_false = [&] { second = address(expr->getFalseExpr(), access); };
-  if (!condition.constant() && is_pure(expr->getTrueExpr()) && is_pure(expr->getFalseExpr())) {
-    if_true();
-    if_false();
+  if (!condition.constant() && is_pure_operand(expr->getTrueExpr()) && is_pure_operand(expr->getFalseExpr())) {
+    under_guard(condition, true, if_true);
+    under_guard(condition, false, if_false);
   } else {
     memory_.branch(condition, if_true, if_false, locate(expr));
   }

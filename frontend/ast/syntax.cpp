@@ -207,6 +207,13 @@ void collect_modified(const clang::FunctionDecl* function, Variables& modified) 
   collect_modified(function->getBody(), modified);
 }
 
+const clang::Stmt* first_below(const clang::Stmt* code, int depth) {
+  if (!code || depth < 0) return code;
+  for (const clang::Stmt* child : code->children())
+    if (const clang::Stmt* found = first_below(child, depth - 1)) return found;
+  return nullptr;
+}
+
 bool mentions(const clang::Stmt* code, const clang::ValueDecl* variable) {
   if (!code) return false;
   if (const auto* name = dyn_cast<clang::DeclRefExpr>(code)) return name->getDecl() == variable;

@@ -40,6 +40,9 @@ using Variables = std::unordered_set<const clang::ValueDecl*>;
 void collect_modified(const clang::Stmt* code, Variables& modified);
 /// The same for a definition's body and member initializers.
 void collect_modified(const clang::FunctionDecl* function, Variables& modified);
+/// Some code that lies more than `depth` levels inside `code`, or null.
+const clang::Stmt* first_below(const clang::Stmt* code, int depth);
+
 bool mentions(const clang::Stmt* code, const clang::ValueDecl* variable);
 
 /// True only if translating `expr` makes no statement, so that it can stand in a guarded expression.

@@ -127,6 +127,9 @@ class Translator {
   Value arithmetic(int opcode, const Value& left, const Value& right, const Location& where);
   Expr logical(const clang::BinaryOperator* expr);
   Value conditional(const clang::ConditionalOperator* expr);
+  bool is_pure_operand(const clang::Expr* expr) const { return !guards_.empty() || is_pure(expr); }
+  /// Translates a pure operand that counts only if `condition` is `wanted`.
+  void under_guard(const Expr& condition, bool wanted, Callback<void()> translate);
   Value incremented(const clang::UnaryOperator* expr, const Value& old);
   Value assignment(const clang::BinaryOperator* expr);
   void check_double(const clang::Expr* expr, const std::vector<const clang::Expr*>& operands);
@@ -137,6 +140,7 @@ class Translator {
   Value named(const clang::DeclRefExpr* expr);
   Value field(const clang::MemberExpr* expr, Access access);
   Value base_of(Value derived, const clang::CastExpr* expr);
+  Value pointee(const Value& pointer, const Location& where);
   Value chosen(const clang::ConditionalOperator* expr, Access access);
   Value address_taken(const clang::Expr* expr);
   Value object(const clang::Expr* expr, const Storage& storage);
@@ -154,6 +158,7 @@ class Translator {
   Value operation(const clang::CallExpr* expr, const clang::FunctionDecl* callee, const Storage& storage);
   Value standard_function(const clang::CallExpr* expr, const clang::FunctionDecl* callee);
   Frame frame_for(const clang::FunctionDecl* callee, const Location& where);
+  void analyze(const clang::FunctionDecl* definition);
   void pass(Frame& callee, size_t position, const clang::Expr* argument);
   void enter(Frame callee);
   void bind_captures();
@@ -170,6 +175,8 @@ class Translator {
   Builder builder_;
   Memory memory_{builder_};
   std::vector<std::unique_ptr<Frame>> frames_;
+  /// Of the `&&`, `||` and `?:` around the operand that is being translated, where they stay expressions.
+  std::vector<std::pair<Expr, bool>> guards_;
   /// For the functions in `analyzed_`.
   Variables modified_;
   std::unordered_set<const clang::FunctionDecl*> analyzed_;

@@ -189,6 +189,12 @@ Value Translator::arithmetic(int opcode, const Value& left, const Value& right, 
   return computed(kind, {scalar_in(left, where), where}, b).value();
 }
 
+void Translator::under_guard(const Expr& condition, bool wanted, Callback<void()> translate) {
+  guards_.emplace_back(condition, wanted);
+  translate();
+  guards_.pop_back();
+}
+
 Expr Translator::logical(const clang::BinaryOperator* expr) {
   const bool is_and = expr->getOpcode() == clang::BO_LAnd;
   Expr first = scalar(expr->getLHS());
@@ -196,8 +202,10 @@ Expr Translator::logical(const clang::BinaryOperator* expr) {
   if (const std::optional<index_t> known = first.constant())
     return (*known != 0) == is_and ? scalar(expr->getRHS()) : first;
   const Operand left(first, where);
-  if (is_pure(expr->getRHS())) {
-    const Operand right(scalar(expr->getRHS()), where);
+  if (is_pure_operand(expr->getRHS())) {
+    Value second;
+    under_guard(first, is_and, [&] { second = scalar(expr->getRHS()); });
+    const Operand right(scalar_in(second, where), where);
     return is_and ? left && right : left || right;
   }
   const Value result = memory_.create(first, {is_and ? "both" : "either", true}, where);
@@ -212,9 +220,12 @@ Value Translator::conditional(const clang::ConditionalOperator* expr) {
   const clang::Expr* if_false = expr->getFalseExpr();
   if (const std::optional<index_t> known = condition.constant()) return value(*known != 0 ? if_true : if_false);
   check_double(expr, {if_true, if_false});
-  if (is_pure(if_true) && is_pure(if_false)) {
-    const Value first = value(if_true);
-    return select(condition, first, value(if_false), where);
+  if (is_pure_operand(if_true) && is_pure_operand(if_false)) {
+    Value first;
+    Value second;
+    under_guard(condition, true, [&] { first = value(if_true); });
+    under_guard(condition, false, [&] { second = value(if_false); });
+    return select(condition, first, second, where);
   }
   const Value result = memory_.create(zero(expr->getType(), where), {"chosen", true}, where);
   const auto arm = [&](const clang::Expr* given) { memory_.write(result, value(given), where); };

@@ -67,6 +67,16 @@ TEST(Diagnostics, OfWhatKernelsLack) {
   expect_error("", "int v = @v + 1;", "used before it is initialized");
 }
 
+TEST(Diagnostics, OfVeryLongExpressions) {
+  const auto sum = [](int terms) {
+    std::string text = "y(0) = n";
+    for (int i = 1; i < terms; ++i) text += "+n";
+    return diagnostics_of(snippet_request(in_block("", text + ";")));
+  };
+  EXPECT_EQ(sum(19'000), "");
+  EXPECT_THAT(sum(21'000).substr(0, 200), HasSubstr("nests more than 20000 operators"));
+}
+
 TEST(Diagnostics, OfTheLanguage) {
   expect_error("", "@T.copy(x, y(slice(0, 4)));", "4");
   expect_error("", "x(0) @= 1;", "input");

@@ -70,6 +70,41 @@ void compare(const std::vector<ScalarCase<E>>& cases, const std::string& kernel,
   }
 }
 
+TEST(ScalarCpp, ChecksTheIndexOfEveryArray) {
+  const Program program = programs_of(snippet_request(R"(
+constexpr int shorter[2] = {10, 20};
+constexpr int longer[2][3] = {{1, 2, 3}, {4, 5, 6}};
+TILEPP_KERNEL void look_up(In<int, 4> at, Out<int, 1> y, int first) {
+  int on_host[2] = {first, 1000};
+  const int base = on_host[first];
+  for (auto block : T.Kernel(1, {.threads = 32})) {
+    const int guarded = at(0) < 2 ? shorter[at(0)] : 0;
+    const int* either = at(1) ? longer[at(2)] : shorter;
+    y(0) = base + guarded + either[at(3)];
+  }
+})"))
+                              .at(0);
+  for (const DeviceKind kind : {DeviceKind::reference, DeviceKind::simulator}) {
+    const Device device = Device::open({.kind = kind, .print = [](std::string_view) {}});
+    const Module module = device.compile(program);
+    const auto outcome = [&](const std::vector<int>& at, int first = 1) {
+      try {
+        const Tensor y = device.empty({1}, i32);
+        module(device.upload(at, {4}), y, first);
+        return std::to_string(y.download<int>()[0]);
+      } catch (const Error& error) {
+        return std::to_string(error.where().line) + ": " + error.message();
+      }
+    };
+    EXPECT_EQ(outcome({1, 1, 1, 2}), "1026");
+    EXPECT_EQ(outcome({5, 0, 9, 1}), "1020");
+    EXPECT_THAT(outcome({0, 0, 0, 0}, 2), testing::StartsWith("8: index 2 is outside this array of 2"));
+    EXPECT_THAT(outcome({-1, 0, 0, 0}), testing::MatchesRegex("10: .*index -1 is outside this array of 2.*"));
+    EXPECT_THAT(outcome({0, 1, 2, 0}), testing::MatchesRegex("11: .*index 2 is outside this array of 2.*"));
+    EXPECT_THAT(outcome({0, 0, 0, 2}), testing::MatchesRegex("12: .*index 2 is outside this array of 2.*"));
+  }
+}
+
 TEST(ScalarCpp, InThreadsOnTheReference) { compare(exact_cases, "in_threads", DeviceKind::reference); }
 TEST(ScalarCpp, InThreadsCompiled) { compare(exact_cases, "in_threads", DeviceKind::simulator); }
 TEST(ScalarCpp, InBlocksCompiled) { compare(exact_cases, "in_blocks", DeviceKind::simulator); }
