@@ -25,6 +25,10 @@ add_test(NAME bench.peers COMMAND kernel_bench_simulated row_cumsum softmax rms_
   cumsum_one_row cumsum_odd_rows sort_one_row_i32)
 set_tests_properties(bench.peers PROPERTIES ENVIRONMENT TILEPP_DEVICE=sim)
 
+add_executable(growth_bench growth_bench.cpp)
+tilepp_configure(growth_bench)
+target_link_libraries(growth_bench PRIVATE tilepp::tilepp)
+
 add_executable(cpu_bench cpu_bench.cpp)
 tilepp_configure(cpu_bench)
 target_link_libraries(cpu_bench PRIVATE tilepp_bench tilepp_cudart)

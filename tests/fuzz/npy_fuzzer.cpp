@@ -6,7 +6,7 @@
 
 #include "frontend/command/npy.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NOLINT(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tilepp;
   using namespace tilepp::frontend;
   for (const DType dtype : {boolean, i8, u16, i64, f16, f32, f64}) {

@@ -6,7 +6,7 @@
 #include "sim/device.h"
 #include "sim/fault.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NOLINT(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tilepp::sim;
   GlobalMemory memory(1 << 20);
   try {
