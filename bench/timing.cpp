@@ -1,6 +1,5 @@
 #include "bench/timing.h"
 
-#include <algorithm>
 #include <chrono>
 
 #include "runtime/cuda_backend.h"
@@ -9,35 +8,11 @@
 
 namespace tilepp::bench {
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 double device_microseconds(const Device& device, const std::function<void()>& work) {
-  const auto& backend = dynamic_cast<runtime::CudaBackend&>(device.backend());
-  const DriverTable& driver = backend.driver();
-  const runtime::ContextScope scope = backend.enter();
   const bool on_gpu = device.kind() == DeviceKind::gpu;
-  std::vector<CUevent> events(on_gpu ? 32 : 2);
-  for (CUevent& event : events) driver.event_create(&event, CU_EVENT_DEFAULT);
   // The warm-up also lets the host get ahead, so that the device never waits for a launch.
   for (int i = 0; i < (on_gpu ? 10 : 0); ++i) work();
-  driver.event_record(events.front(), nullptr);
-  for (size_t i = 1; i < events.size(); ++i) {
-    work();
-    driver.event_record(events[i], nullptr);
-  }
-  device.synchronize();
-  std::vector<double> times;
-  for (size_t i = 1; i < events.size(); ++i) {
-    float milliseconds = 0;
-    if (driver.event_elapsed_time(&milliseconds, events[i - 1], events[i]) != CUDA_SUCCESS)
-      throw std::runtime_error("the driver gives no time between two events");
-    times.push_back(milliseconds * 1e3);
-  }
-  for (CUevent event : events) driver.event_destroy(event);
-  return median(times);
+  return median(runtime::time_runs(device, on_gpu ? 31 : 1, work).microseconds);
 }
 
 LaunchCost launch_cost(const Device& device, int launches) {

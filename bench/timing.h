@@ -1,10 +1,10 @@
 #pragma once
 
-#include <tilepp/runtime.h>
+#include "runtime/stopwatch.h"
 
 namespace tilepp::bench {
 
-double median(std::vector<double> values);
+using runtime::median;
 
 /// The median microseconds between CUDA events around `work`, which queues on the default stream, after a warm-up.
 double device_microseconds(const Device& device, const std::function<void()>& work);

@@ -41,7 +41,6 @@ tilepp_add_library(commands
     command/emit.cpp
     command/npy.cpp
     command/numbers.cpp
-    command/progress.cpp
     command/report.cpp
     command/run.cpp
   USES tilepp_frontend tilepp::tilepp)

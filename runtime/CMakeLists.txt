@@ -18,9 +18,11 @@ tilepp_add_library(runtime
     libcuda.cpp
     nvrtc.cpp
     pipeline.cpp
+    progress_line.cpp
     reference.cpp
     shapes.cpp
     signature.cpp
+    stopwatch.cpp
     tensor.cpp
   USES tilepp_ir)
 target_include_directories(tilepp_runtime SYSTEM PRIVATE ${TILEPP_XXHASH_INCLUDE_DIR} ${TILEPP_DLPACK_INCLUDE_DIR})
@@ -29,5 +31,5 @@ target_link_libraries(tilepp_runtime
 
 # All that a user of the embedded language needs.
 add_library(tilepp INTERFACE)
-target_link_libraries(tilepp INTERFACE tilepp_runtime tilepp_dsl)
+target_link_libraries(tilepp INTERFACE tilepp_tune tilepp_runtime tilepp_dsl)
 add_library(tilepp::tilepp ALIAS tilepp)

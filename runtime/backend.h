@@ -6,6 +6,12 @@
 
 namespace tilepp::runtime {
 
+/// A call that launches nothing and touches no tensor, but meets the kernels and variants that a real one would.
+struct Rehearsal {
+  bool compile = false;  ///< Also makes their cubins, and loads them.
+  std::string code;      ///< Gets all that decides what the call would do.
+};
+
 class Executable {
  public:
   explicit Executable(Program program) : program_(std::move(program)) {}
@@ -13,6 +19,8 @@ class Executable {
 
   const Program& program() const { return program_; }
   virtual void launch(std::span<const Argument> arguments, const LaunchOptions& options, const Location& where) = 0;
+  /// Throws what `launch` would, short of a kernel's own faults.
+  virtual void rehearse(std::span<const Argument> arguments, Rehearsal& rehearsal, const Location& where) = 0;
   virtual std::vector<Remark> remarks() const { return {}; }
 
  private:
@@ -41,6 +49,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
   /// These may only queue the work, but are done with the host's memory when they return.
   virtual void copy_to_device(void* to, const void* from, size_t bytes) = 0;
   virtual void copy_to_host(void* to, const void* from, size_t bytes) = 0;
+  virtual void copy_on_device(void* to, const void* from, size_t bytes) = 0;
+  virtual void clear(void* memory, size_t bytes) = 0;
   virtual void poison(void* memory, size_t bytes) = 0;
   virtual void synchronize() = 0;
   virtual std::shared_ptr<Executable> compile(const Program& program) = 0;

@@ -68,6 +68,12 @@ CudaBackend::~CudaBackend() {
   driver_.primary_ctx_release(device_);
 }
 
+int CudaBackend::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  check(driver_.device_get_attribute(&value, which, device_), "ask for an attribute of the device");
+  return value;
+}
+
 void CudaBackend::check(CUresult result, std::string_view doing, const Location& where) const {
   if (result == CUDA_SUCCESS) return;
   const char* name = nullptr;
@@ -143,6 +149,16 @@ void CudaBackend::copy_to_host(void* to, const void* from, size_t bytes) {
   check(driver_.memcpy_dtoh_async(to, address(from), bytes, nullptr), "copy from the device");
 }
 
+void CudaBackend::copy_on_device(void* to, const void* from, size_t bytes) {
+  const ContextScope scope = enter();
+  check(driver_.memcpy_dtod_async(address(to), address(from), bytes, nullptr), "copy on the device");
+}
+
+void CudaBackend::clear(void* memory, size_t bytes) {
+  const ContextScope scope = enter();
+  check(driver_.memset_d8_async(address(memory), 0, bytes, nullptr), "clear the device's memory");
+}
+
 void CudaBackend::poison(void* memory, size_t bytes) {
   const ContextScope scope = enter();
   check(simulator_ ? simulator_->poison(address(memory), bytes)
@@ -199,8 +215,7 @@ void CudaBackend::reserve_shared(const LoadedKernel& kernel, int64_t bytes) cons
   int fixed = 0;
   driver_.func_get_attribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.function);
   if (bytes > 0 && bytes <= default_shared_bytes - fixed) return;
-  int limit = 0;
-  driver_.device_get_attribute(&limit, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device_);
+  const int limit = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   if (bytes < 0 || bytes > limit - fixed)
     fail(kernel.where, "the kernel '{}' asks for {} bytes of shared memory, but the {} gives a block 0 to {}",
          kernel.name, bytes, name(), limit - fixed);
@@ -218,7 +233,7 @@ uint32_t CudaBackend::resident_blocks(const LoadedKernel& kernel, const LaunchSh
     const CUlaunchConfig config{static_cast<unsigned>(cluster), 1, 1, shape.block[0], 1, 1, shape.shared_bytes};
     result = driver_.occupancy_max_clusters(&count, kernel.function, &config);
   } else {
-    driver_.device_get_attribute(&times, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device_);
+    times = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     result =
         driver_.occupancy_max_blocks(&count, kernel.function, static_cast<int>(shape.block[0]), shape.shared_bytes);
   }

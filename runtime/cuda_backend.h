@@ -65,6 +65,8 @@ class CudaBackend final : public Backend {
   void check_pointer(void* pointer, const Location& where) override;
   void copy_to_device(void* to, const void* from, size_t bytes) override;
   void copy_to_host(void* to, const void* from, size_t bytes) override;
+  void copy_on_device(void* to, const void* from, size_t bytes) override;
+  void clear(void* memory, size_t bytes) override;
   void poison(void* memory, size_t bytes) override;
   void synchronize() override;
   std::shared_ptr<Executable> compile(const Program& program) override;
@@ -79,6 +81,9 @@ class CudaBackend final : public Backend {
   uint64_t step_limit() const { return step_limit_; }
   void print(std::string_view text) const { print_(text); }
   ContextScope enter() const { return {driver_, context_}; }
+  int attribute(CUdevice_attribute which) const;
+  /// Unless the driver's `result` is a success, throws "cannot <doing>" and the reason.
+  void check(CUresult result, std::string_view doing, const Location& where = {}) const;
 
   // These need the context entered.
 
@@ -98,7 +103,6 @@ class CudaBackend final : public Backend {
 
  private:
   const void* memory_space() const override { return context_; }
-  void check(CUresult result, std::string_view doing, const Location& where = {}) const;
   void check_allocation(CUresult result, size_t bytes, std::string_view what, const Location& where) const;
   void check_kernel(CUresult result, std::string_view doing, const LoadedKernel& kernel) const;
   std::unique_lock<std::mutex> lock_simulator();

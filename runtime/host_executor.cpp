@@ -11,15 +11,21 @@
 namespace tilepp::runtime {
 namespace {
 
+/// One pass through the host program.
+struct Run {
+  const LaunchOptions& options;
+  Rehearsal* rehearsal = nullptr;
+};
+
 /// The label that an Exit is on its way to, or null.
 using Leaving = const ir::LabelNode*;
-using Step = std::function<Leaving(Frame, const LaunchOptions&)>;
+using Step = std::function<Leaving(Frame, const Run&)>;
 
 /// A step that never leaves its block.
 template <class Action>
 Step plain(Action action) {
-  return [action = std::move(action)](Frame frame, const LaunchOptions& options) -> Leaving {
-    action(frame, options);
+  return [action = std::move(action)](Frame frame, const Run& run) -> Leaving {
+    action(frame, run);
     return nullptr;
   };
 }
@@ -81,11 +87,12 @@ class HostExecutor final : public Executable {
         body_(resolve_block(host_.function.body)) {}
 
   void launch(std::span<const Argument> arguments, const LaunchOptions& options, const Location& where) override {
-    FrameStorage frame(slots_.size());
-    binder_.bind(arguments, *device_, where, frame.data());
-    frame[steps_slot_] = 0;
-    const ContextScope scope = device_->enter();
-    body_(frame.data(), options);
+    execute(arguments, {options}, where);
+  }
+
+  void rehearse(std::span<const Argument> arguments, Rehearsal& rehearsal, const Location& where) override {
+    rehearsal.code = ir::to_string(host_.function);
+    execute(arguments, {{}, &rehearsal}, where);
   }
 
   std::vector<Remark> remarks() const override {
@@ -96,6 +103,14 @@ class HostExecutor final : public Executable {
   }
 
  private:
+  void execute(std::span<const Argument> arguments, const Run& run, const Location& where) {
+    FrameStorage frame(slots_.size());
+    binder_.bind(arguments, *device_, where, frame.data());
+    frame[steps_slot_] = 0;
+    const ContextScope scope = device_->enter();
+    body_(frame.data(), run);
+  }
+
   Step resolve_block(std::span<const ir::Stmt> block) {
     std::vector<Step> steps;
     for (size_t i = 0; i < block.size(); ++i) {
@@ -105,9 +120,9 @@ class HostExecutor final : public Executable {
       }
       steps.push_back(std::visit([&](const auto& stmt) { return step(stmt, block[i]); }, block[i]->value));
     }
-    return [steps = std::move(steps)](Frame frame, const LaunchOptions& options) -> Leaving {
+    return [steps = std::move(steps)](Frame frame, const Run& run) -> Leaving {
       for (const Step& next : steps)
-        if (const Leaving leaving = next(frame, options)) return leaving;
+        if (const Leaving leaving = next(frame, run)) return leaving;
       return nullptr;
     };
   }
@@ -117,18 +132,18 @@ class HostExecutor final : public Executable {
     device_->prepare_temporaries();
     const int slot = slots_.add(tensor);
     return [this, tensor, slot, shape = resolve(tensor->shape, slots_, tensor->where), rest = resolve_block(scope)](
-               Frame frame, const LaunchOptions& options) {
-      const Temporary temporary(*device_, *tensor, bytes_of(*tensor, shape, frame), options.stream);
+               Frame frame, const Run& run) {
+      const size_t bytes = bytes_of(*tensor, shape, frame);
+      const Temporary temporary(*device_, *tensor, run.rehearsal ? 0 : bytes, run.options.stream);
       frame[slot] = temporary.address();
-      return rest(frame, options);
+      return rest(frame, run);
     };
   }
 
   HostExpr resolved(const ir::Expr& expr, const ir::Stmt& stmt) const { return {expr, slots_, stmt.where()}; }
 
   static Step assignment(int slot, HostExpr value) {
-    return plain(
-        [slot, value = std::move(value)](Frame frame, const LaunchOptions&) { frame[slot] = value.bits(frame); });
+    return plain([slot, value = std::move(value)](Frame frame, const Run&) { frame[slot] = value.bits(frame); });
   }
   Step step(const ir::Let& let, const ir::Stmt& stmt) {
     return assignment(slots_.add(let.variable), resolved(let.value, stmt));
@@ -143,22 +158,22 @@ class HostExecutor final : public Executable {
     Step else_body = resolve_block(branch.else_body);
     --branch_depth_;
     return [condition = resolved(branch.condition, stmt), then_body = std::move(then_body),
-            else_body = std::move(else_body)](Frame frame, const LaunchOptions& options) {
-      return (condition.holds(frame) ? then_body : else_body)(frame, options);
+            else_body = std::move(else_body)](Frame frame, const Run& run) {
+      return (condition.holds(frame) ? then_body : else_body)(frame, run);
     };
   }
 
   Step step(const ir::For& loop, const ir::Stmt& stmt) {
     const int slot = slots_.add(loop.index);
     return [this, slot, where = stmt.where(), range = resolve({loop.start, loop.stop, loop.step}, slots_, stmt.where()),
-            body = resolve_block(loop.body)](Frame frame, const LaunchOptions& options) -> Leaving {
+            body = resolve_block(loop.body)](Frame frame, const Run& run) -> Leaving {
       const int64_t stop = range[1].integer(frame);
       const int64_t stride = range[2].integer(frame);
       if (stride == 0) fail(where, "this loop's step is 0, so it would never end");
       for (int64_t index = range[0].integer(frame); stride > 0 ? index < stop : index > stop;) {
         count_trip(frame, where);
         frame[slot] = index;
-        if (const Leaving leaving = body(frame, options)) return leaving;
+        if (const Leaving leaving = body(frame, run)) return leaving;
         if (__builtin_add_overflow(index, stride, &index)) break;
       }
       return nullptr;
@@ -166,10 +181,10 @@ class HostExecutor final : public Executable {
   }
 
   Step step(const ir::Loop& loop, const ir::Stmt& stmt) {
-    return [this, where = stmt.where(), body = resolve_block(loop.body)](Frame frame, const LaunchOptions& options) {
+    return [this, where = stmt.where(), body = resolve_block(loop.body)](Frame frame, const Run& run) {
       while (true) {
         count_trip(frame, where);
-        if (const Leaving leaving = body(frame, options)) return leaving;
+        if (const Leaving leaving = body(frame, run)) return leaving;
       }
     };
   }
@@ -184,33 +199,33 @@ class HostExecutor final : public Executable {
 
   template <class Action>
   Step launching(Action launch) const {
-    return plain([slot = steps_slot_, launch = std::move(launch)](Frame frame, const LaunchOptions& options) {
+    return plain([slot = steps_slot_, launch = std::move(launch)](Frame frame, const Run& run) {
       frame[slot] += ir::steps_per_launch;
-      launch(frame, options);
+      launch(frame, run);
     });
   }
 
   Step step(const ir::Scope& scope, const ir::Stmt&) {
-    return [label = scope.label.get(), body = resolve_block(scope.body)](Frame frame, const LaunchOptions& options) {
-      const Leaving leaving = body(frame, options);
+    return [label = scope.label.get(), body = resolve_block(scope.body)](Frame frame, const Run& run) {
+      const Leaving leaving = body(frame, run);
       return leaving == label ? nullptr : leaving;
     };
   }
 
   static Step step(const ir::Exit& exit, const ir::Stmt&) {
-    return [label = exit.label.get()](Frame, const LaunchOptions&) { return label; };
+    return [label = exit.label.get()](Frame, const Run&) { return label; };
   }
 
   Step step(const ir::Require& require, const ir::Stmt& stmt) {
     return plain([condition = resolved(require.condition, stmt), where = stmt.where(),
-                  message = HostText(require.message, slots_, stmt.where())](Frame frame, const LaunchOptions&) {
+                  message = HostText(require.message, slots_, stmt.where())](Frame frame, const Run&) {
       if (!condition.holds(frame)) throw Error(where, message.str(frame));
     });
   }
 
   Step step(const ir::Print& print, const ir::Stmt& stmt) {
-    return plain([this, text = HostText(print.text, slots_, stmt.where())](Frame frame, const LaunchOptions&) {
-      device_->print(text.str(frame) + '\n');
+    return plain([this, text = HostText(print.text, slots_, stmt.where())](Frame frame, const Run& run) {
+      if (!run.rehearsal) device_->print(text.str(frame) + '\n');
     });
   }
 
@@ -218,12 +233,15 @@ class HostExecutor final : public Executable {
     kernels_.push_back(std::make_unique<KernelLauncher>(host_.kernels[launch.kernel], slots_, *device_));
     KernelLauncher* kernel = kernels_.back().get();
     if (branch_depth_ == 0) kernel->check();
-    return launching([kernel](Frame frame, const LaunchOptions& options) { kernel->launch(frame, options); });
+    return launching([kernel](Frame frame, const Run& run) {
+      run.rehearsal ? kernel->rehearse(frame, *run.rehearsal) : kernel->launch(frame, run.options);
+    });
   }
 
   Step step(const ir::CallKernel& call, const ir::Stmt& stmt) {
-    return launching([kernel = HandWrittenLauncher(call, stmt.where(), slots_, *device_)](
-                         Frame frame, const LaunchOptions& options) { kernel.launch(frame, options); });
+    return launching([kernel = HandWrittenLauncher(call, stmt.where(), slots_, *device_)](Frame frame, const Run& run) {
+      run.rehearsal ? kernel.rehearse(*run.rehearsal) : kernel.launch(frame, run.options);
+    });
   }
 
   template <class Other>

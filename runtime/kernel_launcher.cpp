@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "codegen/cuda.h"
 #include "ir/fail.h"
+#include "ir/printer.h"
 #include "runtime/hand_written.h"
 #include "runtime/pipeline.h"
 #include "runtime/shapes.h"
@@ -77,6 +79,11 @@ void fill_grid(const std::vector<HostExpr>& grid, Frame frame, const LoadedKerne
          to_string(integers(grid, frame)));
 }
 
+/// A host loop may meet a kernel many times.
+void add_once(const std::string& code, Rehearsal& rehearsal) {
+  if (rehearsal.code.find(code) == std::string::npos) rehearsal.code += code;
+}
+
 }  // namespace
 
 struct KernelLauncher::Compiled {
@@ -126,6 +133,18 @@ void KernelLauncher::launch(Frame frame, const LaunchOptions& options) {
   }
   shape.grid[0] = std::min(shape.grid[0], compiled.most_blocks);
   device_.launch(compiled.kernel, shape, parameters.data(), options);
+}
+
+void KernelLauncher::rehearse(Frame frame, Rehearsal& rehearsal) {
+  if (is_empty(extents_, frame)) return;
+  const ir::Variant variant = variant_for(frame);
+  if (rehearsal.compile) compile(variant);
+  const std::lock_guard lock(mutex_);
+  const ir::DeviceKernel& kernel = lowered(variant);
+  codegen::CudaSource cuda(codegen::SourceLines::directives);
+  cuda.add(kernel, kernel.name);
+  // The IR has the grid and the tensor maps, which CUDA leaves to the launch.
+  add_once(ir::to_string(kernel) + cuda.str(), rehearsal);
 }
 
 std::vector<Remark> KernelLauncher::remarks() const {
@@ -198,7 +217,10 @@ HandWrittenLauncher::HandWrittenLauncher(const ir::CallKernel& call, const Locat
     if (const auto* address = call.arguments[i].as<ir::AddressOf>())
       kernel_.tensors.emplace_back(i, ir::buffer_of(address->place)->name);
   device.load(kernel_, compiled.binary, compiled.binary.symbol, {});
+  ptx_ = std::move(compiled.binary.ptx);
 }
+
+void HandWrittenLauncher::rehearse(Rehearsal& rehearsal) const { add_once(ptx_, rehearsal); }
 
 void HandWrittenLauncher::launch(Frame frame, const LaunchOptions& options) const {
   if (is_empty(grid_, frame)) return;

@@ -19,6 +19,7 @@ class KernelLauncher {
   /// Does now what can find a mistake in the kernel.
   void check();
   void launch(Frame frame, const LaunchOptions& options);
+  void rehearse(Frame frame, Rehearsal& rehearsal);
   std::vector<Remark> remarks() const;
 
  private:
@@ -48,6 +49,7 @@ class HandWrittenLauncher {
   HandWrittenLauncher(const ir::CallKernel& call, const Location& where, const Slots& slots, CudaBackend& device);
 
   void launch(Frame frame, const LaunchOptions& options) const;
+  void rehearse(Rehearsal& rehearsal) const;
 
  private:
   CudaBackend& device_;
@@ -56,6 +58,7 @@ class HandWrittenLauncher {
   HostExpr shared_bytes_;
   std::vector<HostExpr> arguments_;
   std::vector<DType> parameters_;
+  std::string ptx_;
   LoadedKernel kernel_;
 };
 

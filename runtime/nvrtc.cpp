@@ -133,6 +133,12 @@ Binary compile_cuda(const CudaUnit& unit, const DiskCache& cache) {
   return binary;
 }
 
+std::string compiler_identity(const std::string& arch) {
+  std::string identity = toolkit().version;
+  for (const std::string& option : options_for({.arch = arch})) identity += " " + option;
+  return identity;
+}
+
 Resources Binary::resources_of(const std::string& kernel_symbol) const {
   const size_t start = log.find("Function properties for " + kernel_symbol + "\n");
   if (start == none) return {};

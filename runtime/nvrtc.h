@@ -31,6 +31,9 @@ struct Binary {
 
 Binary compile_cuda(const CudaUnit& unit, const DiskCache& cache = DiskCache::from_environment());
 
+/// NVRTC's version and options: with the source, all that decides a cubin.
+std::string compiler_identity(const std::string& arch);
+
 /// The first error in a failed compile's log.
 struct Diagnostic {
   std::string file;  ///< Empty for the assembler's errors.

@@ -32,6 +32,11 @@ class Interpreted final : public Executable {
     ir::interpret(function, bound, options_);
   }
 
+  void rehearse(std::span<const Argument> arguments, Rehearsal& rehearsal, const Location& where) override {
+    binder_.bind(arguments, *device_, where, FrameStorage(slots_.size()).data());
+    rehearsal.code = program().str();
+  }
+
  private:
   std::shared_ptr<Backend> device_;
   ir::InterpreterOptions options_;
@@ -66,6 +71,8 @@ class ReferenceBackend final : public Backend {
   void check_pointer(void*, const Location&) override {}
   void copy_to_device(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
   void copy_to_host(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
+  void copy_on_device(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
+  void clear(void* memory, size_t bytes) override { std::memset(memory, 0, bytes); }
   void poison(void* memory, size_t bytes) override { std::memset(memory, 0xFF, bytes); }
   void synchronize() override {}
 

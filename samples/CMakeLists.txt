@@ -5,7 +5,8 @@ target_link_libraries(tilepp_sample_check PRIVATE tilepp::tilepp)
 set_target_properties(tilepp_sample_check PROPERTIES
   LINK_LIBRARY_OVERRIDE_tilepp_dsl WHOLE_ARCHIVE
   LINK_LIBRARY_OVERRIDE_tilepp_ir WHOLE_ARCHIVE
-  LINK_LIBRARY_OVERRIDE_tilepp_runtime WHOLE_ARCHIVE)
+  LINK_LIBRARY_OVERRIDE_tilepp_runtime WHOLE_ARCHIVE
+  LINK_LIBRARY_OVERRIDE_tilepp_tune WHOLE_ARCHIVE)
 
 # Each folder's main.cpp becomes the program samples/<name>, which checks its own result.
 foreach(name IN ITEMS
@@ -21,6 +22,7 @@ foreach(name IN ITEMS
     softmax
     top_p
     transpose
+    tuned_gemm
     vector_add
     window_scan
     work_stealing)

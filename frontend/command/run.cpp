@@ -8,9 +8,9 @@
 #include "frontend/command/commands.h"
 #include "frontend/command/npy.h"
 #include "frontend/command/numbers.h"
-#include "frontend/command/progress.h"
 #include "frontend/command/report.h"
 #include "frontend/files.h"
+#include "runtime/progress_line.h"
 
 namespace tilepp::frontend {
 namespace {
@@ -126,7 +126,7 @@ std::vector<Remark> execute(const RunCommand& command, const Translation& transl
   const std::vector<ParameterInfo> parameters = parameters_of(program);
   const Bindings bindings = bind(command, program, parameters);
 
-  ProgressLine progress(stderr);
+  runtime::ProgressLine progress(stderr);
   const Device device = Device::open({.kind = command.device,
                                       .arch = command.arch,
                                       .seed = command.seed,

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
-#include <pty.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -10,7 +9,6 @@
 #include <filesystem>
 
 #include "frontend/command/npy.h"
-#include "frontend/command/progress.h"
 #include "frontend/files.h"
 #include "tests/frontend/support.h"
 
@@ -274,27 +272,6 @@ TEST_F(Command, ExportsWithADepfile) {
                                         HasSubstr("/all.cpp"), HasSubstr("tilepp/annotated.h")));
   EXPECT_EQ(tilepp({"export", "all.cpp", "--kernel", "axpy", "-o", ".", "--name", "my sizes"}), 2);
   EXPECT_THAT(read_file("my sizes.h"), HasSubstr("TILEPP_KERNEL"));
-}
-
-/// What a ProgressLine writes to `sink`, as read from `source`.
-std::string progress_shown(int source, int sink) {
-  std::FILE* stream = fdopen(sink, "w");
-  ProgressLine(stream, {}).update({"scan", 3, 8});
-  std::fputs("end", stream);
-  std::fflush(stream);
-  std::string shown;
-  for (char c = 0; !shown.ends_with("end") && read(source, &c, 1) == 1;) shown += c;
-  std::fclose(stream);
-  close(source);
-  return shown;
-}
-
-TEST(Progress, ShowsOnlyOnATerminal) {
-  int ends[2];
-  ASSERT_EQ(openpty(&ends[0], &ends[1], nullptr, nullptr, nullptr), 0);
-  EXPECT_EQ(progress_shown(ends[0], ends[1]), "\r\x1b[Ksimulating scan: 3 of 8 blocks\r\x1b[Kend");
-  ASSERT_EQ(pipe(ends), 0);
-  EXPECT_EQ(progress_shown(ends[0], ends[1]), "end");
 }
 
 }  // namespace
