@@ -73,6 +73,9 @@ class KernelPrinter {
     return std::move(text_);
   }
 
+  /// With SourceLines::none: the user's statement behind each line that has one, by the line's offset in the text.
+  std::unordered_map<size_t, Location> origins;
+
  private:
   /// What `break` and `continue` leave in a loop.
   struct LoopExits {
@@ -97,7 +100,9 @@ class KernelPrinter {
 
   void line(const std::string& code) {
     const bool is_new_file = std::strcmp(where_.file, printed_.file) != 0;
-    if (where_.line > 0 && lines_ == SourceLines::directives) {
+    if (lines_ == SourceLines::none) {
+      origins[text_.size()] = where_;
+    } else if (where_.line > 0 && lines_ == SourceLines::directives) {
       text_ += fmt::format("#line {}{}\n", where_.line, is_new_file ? " " + c_string(line_path(where_.file)) : "");
     } else if (where_.line > 0 && (is_new_file || where_.line != printed_.line)) {
       const std::string_view path = where_.file;
@@ -110,16 +115,21 @@ class KernelPrinter {
 
   void bare_line(const std::string& code) { text_.append(depth_ * 2, ' ').append(code).append("\n"); }
 
+  /// People need no comment here, but without a directive its instructions would count for the user's next line.
+  void minor_line(const std::string& code) { lines_ == SourceLines::comments ? bare_line(code) : line(code); }
+
   void open(const std::string& head) {
     line(head.empty() ? "{" : head + " {");
+    opened_at_.resize(depth_);
+    opened_at_.push_back(where_);
     ++depth_;
     names_.open_scope();
   }
 
   void close(const std::string& tail = "}") {
     names_.close_scope();
-    --depth_;
-    bare_line(tail);
+    where_ = opened_at_[--depth_];
+    minor_line(tail);
   }
 
   std::string code(const Expr& expr) { return expressions_.print(expr); }
@@ -154,9 +164,9 @@ class KernelPrinter {
   void print(const Allocate& node, const Stmt& /*stmt*/) {
     const Buffer& array = node.buffer;
     // Narrow elements are also used a word at a time.
-    bare_line(fmt::format("{}{} {}[{}] = {{}};", size_of(array->dtype) < 4 ? "alignas(4) " : "",
-                          helpers_.type(array->dtype), names_.declare(array.get(), array->name),
-                          std::max<int64_t>(*as_integer(product(array->shape)), 1)));
+    minor_line(fmt::format("{}{} {}[{}] = {{}};", size_of(array->dtype) < 4 ? "alignas(4) " : "",
+                           helpers_.type(array->dtype), names_.declare(array.get(), array->name),
+                           std::max<int64_t>(*as_integer(product(array->shape)), 1)));
   }
 
   void print(const Store& node, const Stmt& /*stmt*/) {
@@ -238,7 +248,7 @@ class KernelPrinter {
     if (braced) open("");
     body();
     if (braced) close();
-    if (jumped_to_.contains(label)) bare_line(labels_.of(label.get()) + ":;");
+    if (jumped_to_.contains(label)) minor_line(labels_.of(label.get()) + ":;");
   }
 
   void print(const Exit& node, const Stmt& /*stmt*/) {
@@ -357,6 +367,7 @@ class KernelPrinter {
   std::unordered_set<Label> jumped_to_;
   std::string text_;
   size_t depth_ = 0;
+  std::vector<Location> opened_at_;  ///< By depth.
   Location where_;
   Location printed_;
 };
@@ -373,6 +384,16 @@ std::string CudaSource::str() const {
   for (int i = 0; i < shared_symbols_; ++i)
     text += fmt::format("extern __shared__ __align__(1024) char {}[];\n", shared_symbol(i));
   return text + (shared_symbols_ > 0 ? "\n" : "") + kernels_;
+}
+
+std::vector<CudaLine> cuda_lines(const DeviceKernel& kernel) {
+  Helpers helpers;
+  KernelPrinter printer(kernel, SourceLines::none, helpers);
+  const std::string text = printer.print(kernel.name, {});
+  std::vector<CudaLine> lines;
+  for (size_t start = 0; start < text.size(); start += lines.back().text.size() + 1)
+    lines.push_back({text.substr(start, text.find('\n', start) - start), printer.origins[start]});
+  return lines;
 }
 
 std::string shared_symbol(int index) { return fmt::format("tilepp_shared{}", index); }

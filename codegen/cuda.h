@@ -10,6 +10,7 @@ namespace tilepp::codegen {
 enum class SourceLines : uint8_t {
   directives,  ///< `#line` before each statement, which carries the user's lines into PTX.
   comments,    ///< A comment where the user's line changes, for people.
+  none,
 };
 
 /// Kernels, and the helper functions that they call.
@@ -31,6 +32,13 @@ class CudaSource {
   int shared_symbols_ = 0;
   std::string kernels_;
 };
+
+struct CudaLine {
+  std::string text;
+  Location where;  ///< Of the user's statement; unknown for a pragma.
+};
+/// The kernel alone, without its helpers, a line at a time.
+std::vector<CudaLine> cuda_lines(const ir::DeviceKernel& kernel);
 
 /// The `extern __shared__` symbol through which a kernel reaches `kernel.tiles[index]`. Each tile has one of its own,
 /// so that the simulator can tell which tile an access means.

@@ -1,6 +1,7 @@
 #include "lower/distribute.h"
 
 #include "lower/analyzing_rewriter.h"
+#include "lower/decisions.h"
 #include "lower/passes.h"
 
 namespace tilepp::lower {
@@ -16,9 +17,11 @@ class Distributor : public AnalyzingRewriter {
   void rewrite_stmt(const Stmt& stmt, Block& out) override {
     if (const auto* allocation = stmt.as<Allocate>(); allocation && allocation->buffer->space == Space::fragment) {
       const Buffer& fragment = allocation->buffer;
-      if (const auto layout = lowering_.fragment_layouts.find(fragment); layout != lowering_.fragment_layouts.end())
-        registers_[fragment] =
-            allocate(stmt.where(), fragment->name, Space::local, fragment->dtype, {layout->second.registers()}, out);
+      const auto layout = lowering_.fragment_layouts.find(fragment);
+      if (layout == lowering_.fragment_layouts.end()) return;
+      registers_[fragment] =
+          allocate(stmt.where(), fragment->name, Space::local, fragment->dtype, {layout->second.registers()}, out);
+      if (lowering_.decisions) lowering_.decisions->fragments.push_back({fragment, layout->second});
     } else if (stmt.as<Parallel>()) {
       distribute_loop(stmt, registers_, lowering_, out);
     } else if (stmt.as<FragmentScan>()) {

@@ -6,6 +6,7 @@
 #include "ir/effects.h"
 #include "ir/visit.h"
 #include "lower/contiguity.h"
+#include "lower/decisions.h"
 #include "lower/passes.h"
 
 namespace tilepp::lower {
@@ -14,26 +15,23 @@ using namespace ir;
 
 namespace {
 
+using Kind = Hazard::Kind;
+
 struct Touch {
-  enum class Kind : uint8_t {
-    read,
-    write,
-    accumulate,  ///< An atomic add whose result nobody reads: two of them commute.
-    acquire,
-    release,
-    print,
-    unknown,
-  };
   Kind kind;
   Buffer buffer;  ///< For the first three kinds.
   bool by_first_thread;
   /// An asynchronous access must come after earlier ones where it starts, and before later ones where it is waited for.
   enum class Moment : uint8_t { whole, start, finish } moment = Moment::whole;
+  Location where;  ///< Of one of the statements that touch so.
 
-  bool operator==(const Touch&) const = default;
+  bool operator==(const Touch& other) const {
+    return kind == other.kind && buffer == other.buffer && by_first_thread == other.by_first_thread &&
+           moment == other.moment;
+  }
+  Hazard hazard() const { return {kind, buffer, where, moment == Moment::finish}; }
 };
 using Touches = std::vector<Touch>;
-using Kind = Touch::Kind;
 
 void add(Touches& touches, const Touch& touch) {
   if (std::ranges::find(touches, touch) == touches.end()) touches.push_back(touch);
@@ -45,7 +43,7 @@ void merge(Touches& touches, const Touches& more) {
 
 class BarrierInserter {
  public:
-  explicit BarrierInserter(const Lowering& lowering) : thread_(lowering.group.thread) {
+  explicit BarrierInserter(const Lowering& lowering) : thread_(lowering.group.thread), decisions_(lowering.decisions) {
     for (const SharedTile& tile : lowering.tiles) tiles_[tile.buffer] = &tile;
   }
 
@@ -62,8 +60,12 @@ class BarrierInserter {
       // One barrier before a loop is cheaper than one in it.
       const bool is_loop = stmt.as<For>() || stmt.as<Loop>();
       const Touches touches = touches_of(stmt, is_loop || stmt.as<Threads>());
-      if (conflict(pending, touches)) out.push_back(make(stmt.where(), Barrier{}));
-      if (conflict(pending, touches) || stmt.as<Barrier>()) pending.clear();
+      const auto [earlier, later] = first_conflict(pending, touches);
+      if (earlier) out.push_back(make(stmt.where(), Barrier{}));
+      if (earlier && decisions_)
+        decisions_->barriers.push_back(
+            {stmt.where(), earlier->hazard(), later->hazard(), follow == Follow::only_pending});
+      if (earlier || stmt.as<Barrier>()) pending.clear();
       for (const Touch& touch : touches)
         if (follow == Follow::everything && !is_loop && touch.moment != Touch::Moment::start) add(pending, touch);
       out.push_back(descend(stmt, pending, follow));
@@ -116,18 +118,20 @@ class BarrierInserter {
       const bool waits =
           instruction && !(instruction->finishes_reading.empty() && instruction->finishes_writing.empty());
       const Touch::Moment moment = waits ? Touch::Moment::finish : Touch::Moment::whole;
+      const auto touch = [&](Kind kind, const Buffer& buffer = nullptr, Touch::Moment when = Touch::Moment::whole) {
+        add(touches, {kind, buffer, solo, when, inner.where()});
+      };
       for (const auto& [buffer, mask] : effects.buffers) {
         if (!is_memory(buffer)) continue;
-        if ((mask & reads) != 0) add(touches, {Kind::read, buffer, solo, moment});
-        if ((mask & writes) != 0) add(touches, {Kind::write, buffer, solo, moment});
-        if ((mask & starts_writing) != 0) add(touches, {Kind::write, buffer, solo, Touch::Moment::start});
-        if ((mask & updates_atomically) != 0)
-          add(touches, {accumulates ? Kind::accumulate : Kind::write, buffer, solo});
+        if ((mask & reads) != 0) touch(Kind::read, buffer, moment);
+        if ((mask & writes) != 0) touch(Kind::write, buffer, moment);
+        if ((mask & starts_writing) != 0) touch(Kind::write, buffer, Touch::Moment::start);
+        if ((mask & updates_atomically) != 0) touch(accumulates ? Kind::accumulate : Kind::write, buffer);
       }
-      if (effects.acquires) add(touches, {Kind::acquire, nullptr, solo});
-      if (effects.releases) add(touches, {Kind::release, nullptr, solo});
-      if (effects.prints) add(touches, {Kind::print, nullptr, solo});
-      if (effects.unknown) add(touches, {Kind::unknown, nullptr, solo});
+      if (effects.acquires) touch(Kind::acquire);
+      if (effects.releases) touch(Kind::release);
+      if (effects.prints) touch(Kind::print);
+      if (effects.unknown) touch(Kind::unknown);
     };
     with_blocks ? for_each_stmt({stmt}, note) : note(stmt);
     return touches;
@@ -139,10 +143,12 @@ class BarrierInserter {
     return branch && branch->else_body.empty() && same(branch->condition, eq(thread_, 0));
   }
 
-  bool conflict(const Touches& earlier, const Touches& later) const {
-    return std::ranges::any_of(earlier, [&](const Touch& a) {
-      return std::ranges::any_of(later, [&](const Touch& b) { return conflict(a, b); });
-    });
+  /// Null if there is none.
+  std::pair<const Touch*, const Touch*> first_conflict(const Touches& earlier, const Touches& later) const {
+    for (const Touch& a : earlier)
+      for (const Touch& b : later)
+        if (conflict(a, b)) return {&a, &b};
+    return {};
   }
 
   bool conflict(const Touch& earlier, const Touch& later) const {
@@ -167,6 +173,7 @@ class BarrierInserter {
   }
 
   Expr thread_;
+  Decisions* decisions_;
   std::unordered_map<Buffer, const SharedTile*> tiles_;
   std::unordered_map<Label, Touches> at_exit_;
 };

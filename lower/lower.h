@@ -9,11 +9,15 @@
 
 namespace tilepp::lower {
 
+struct Decisions;
+
 struct Options {
   /// Runs the verifier after each pass.
   bool verify = false;
   /// If set, gets each pass's name, the IR after it, and the seconds that it took.
   std::function<void(std::string_view pass, const std::string& text, double seconds)> dump;
+  /// If set, gets what was decided for the kernel.
+  Decisions* decisions = nullptr;
 };
 
 /// Takes the kernels out of `function`, whose host level has no operations on regions left (see ops/).

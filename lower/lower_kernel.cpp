@@ -4,6 +4,7 @@
 #include "ir/verifier.h"
 #include "ir/visit.h"
 #include "lower/assumptions.h"
+#include "lower/decisions.h"
 #include "lower/lower.h"
 #include "lower/passes.h"
 #include "lower/simplify.h"
@@ -67,6 +68,8 @@ DeviceKernel lower_within(const Budget& budget, const KernelSource& source, Vari
                           const Options& options) {
   const int threads = source.kernel.as<Kernel>()->options.threads;
   Lowering lowering{{source.kernel}, target, {threads}, analyze_host(source, variant), budget};
+  lowering.decisions = options.decisions;
+  if (options.decisions) *options.decisions = {};  // An attempt that did not fit has left its own.
   for (size_t i = 0; i < source.assumptions.size(); ++i)
     if ((variant >> i & 1) != 0 && source.assumptions[i].aligned)
       lowering.aligned_tensors.insert(source.assumptions[i].aligned);

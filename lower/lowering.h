@@ -8,6 +8,8 @@
 
 namespace tilepp::lower {
 
+struct Decisions;
+
 /// The threads that run a statement together, and how each knows its place among them. Layouts are relative to it.
 struct ThreadGroup {
   int size;
@@ -47,6 +49,7 @@ struct Lowering {
   std::unordered_map<ir::Buffer, Swizzle> swizzles;
   std::vector<ir::SharedTile> tiles;
   std::vector<Remark> remarks;
+  Decisions* decisions = nullptr;  ///< Null unless someone wants them explained.
 
   // How blocks are scheduled.
   ir::Variable block_loop;       ///< If set, the index of the loop in which a block takes several of the grid's.

@@ -6,6 +6,7 @@
 #include "ir/effects.h"
 #include "ir/visit.h"
 #include "lower/analyzing_rewriter.h"
+#include "lower/decisions.h"
 #include "lower/matrix/panels.h"
 #include "lower/passes.h"
 #include "lower/simplify.h"
@@ -159,6 +160,19 @@ class Swizzler : public AnalyzingRewriter {
   Lowering& lowering_;
 };
 
+/// Asks the Swizzler itself where each run of the tile goes.
+SwizzleDecision describe_swizzle(const Buffer& tile, const Swizzle& swizzle, Lowering& lowering) {
+  SwizzleDecision decision{tile, swizzle,
+                           lowering.paneled_tiles.contains(tile) ? Panels::of(tile, lowering)->bytes() : 0};
+  const int run = 1 << swizzle.base;
+  Swizzler swizzler(lowering);
+  for (int64_t index = 0; index * run < element_count(tile) * size_of(tile->dtype); ++index) {
+    const Place place = swizzler.rewrite_place(Pointer{tile, constant(index), run, tile->dtype});
+    decision.run_offsets.push_back(static_cast<int>(as_integer(std::get<Pointer>(place).offset).value() * run));
+  }
+  return decision;
+}
+
 }  // namespace
 
 void swizzle_shared(Lowering& lowering) {
@@ -170,6 +184,10 @@ void swizzle_shared(Lowering& lowering) {
   }
   std::erase_if(lowering.swizzles, [](const auto& entry) { return entry.second.bits == 0; });
   if (!lowering.swizzles.empty()) lowering.program = Swizzler(lowering).rewrite_block(lowering.program);
+  if (!lowering.decisions) return;
+  for (const auto& [tile, swizzle] : lowering.swizzles)
+    if (element_count(tile) * size_of(tile->dtype) <= lowering.target.max_shared_bytes)  // Others are refused next.
+      lowering.decisions->swizzles.push_back(describe_swizzle(tile, swizzle, lowering));
 }
 
 }  // namespace tilepp::lower

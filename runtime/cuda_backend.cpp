@@ -38,6 +38,10 @@ void add_counters(const sim::LaunchReport& counted, LaunchReport& report) {
   report.atomics = counters.atomics;
   report.wide_integer_operations = counters.int64_multiplies + counters.int64_divides + counters.int64_compares;
   report.shuffles_by_warp = counted.shuffles_by_warp;
+  for (const auto& [file, line, at] : counted.lines)
+    report.lines.push_back({Location(codegen::original_path(file), line), at.warp_instructions, at.barriers,
+                            at.bank_conflicts, at.global_read_bytes, at.global_write_bytes, at.poll_bytes,
+                            at.shared_accesses, at.local_accesses, at.atomics, at.shuffles, at.matrix_instructions});
 }
 
 }  // namespace
@@ -261,7 +265,7 @@ void CudaBackend::launch(const LoadedKernel& kernel, const LaunchShape& shape, v
   if (!options.report) return;
   options.report->push_back({kernel.name, grid, static_cast<int>(block[0] * block[1] * block[2]),
                              kernel.resources.registers, static_cast<int>(shared_bytes), kernel.resources.spill_bytes,
-                             kernel.resources.local_bytes, kernel.fast_variant});
+                             kernel.resources.local_bytes, kernel.fast_variant, kernel.variant});
   if (!counted.empty()) add_counters(counted.back(), options.report->back());
 }
 

@@ -44,6 +44,7 @@ struct LoadedKernel {
   Location where;
   Resources resources;
   bool fast_variant = false;
+  ir::Variant variant = 0;
   /// The parameters that are tensors, by position, with their names.
   std::vector<std::pair<size_t, std::string>> tensors;
 };

@@ -61,7 +61,7 @@ Device Device::open(const DeviceOptions& options) { return Device(open_backend(o
 DeviceKind Device::kind() const { return backend_->kind(); }
 const std::string& Device::name() const { return backend_->name(); }
 const std::string& Device::arch() const { return backend_->arch(); }
-Module Device::compile(const Program& program) const { return Module(backend_->compile(program)); }
+Module Device::compile(const Program& program) const { return {backend_, backend_->compile(program)}; }
 void Device::synchronize() const { backend_->synchronize(); }
 
 Tensor Device::empty(Shape shape, DType dtype, Location where) const {
@@ -122,6 +122,7 @@ void Module::launch(std::span<const Argument> arguments, const LaunchOptions& op
   executable_->launch(arguments, options, where);
 }
 const Program& Module::program() const { return executable_->program(); }
+Device Module::device() const { return Device(backend_); }
 std::vector<Remark> Module::remarks() const { return executable_->remarks(); }
 
 }  // namespace tilepp

@@ -184,6 +184,7 @@ const KernelLauncher::Compiled& KernelLauncher::compile(ir::Variant variant) {
   loaded.name = kernel.name;
   loaded.where = kernel.where;
   loaded.fast_variant = variant == source_.fast_variant();
+  loaded.variant = variant;
   compiled->shape.block[0] = kernel.threads;
   compiled->shape.shared_bytes = kernel.shared_bytes;
   compiled->grid = resolve(kernel.grid, slots_, kernel.where);

@@ -142,9 +142,10 @@ std::string compiler_identity(const std::string& arch) {
 Resources Binary::resources_of(const std::string& kernel_symbol) const {
   const size_t start = log.find("Function properties for " + kernel_symbol + "\n");
   if (start == none) return {};
-  const std::string_view report = std::string_view(log).substr(start);
+  const std::string_view report =
+      std::string_view(log).substr(start, log.find('\n', log.find(" registers", start)) - start);
   return {number_before(report, " registers"), number_before(report, " bytes spill stores"),
-          number_before(report, " bytes stack frame")};
+          number_before(report, " bytes stack frame"), number_before(report, " bytes smem")};
 }
 
 Diagnostic first_error(const Binary& binary) {

@@ -18,6 +18,7 @@ struct Resources {
   int registers = 0;
   int spill_bytes = 0;
   int local_bytes = 0;
+  int static_shared_bytes = 0;  ///< Only hand-written kernels have any.
 };
 
 struct Binary {

@@ -54,8 +54,11 @@ ir::HostProgram lower_program(const Program& program) {
   return lower::lower_host(ops::expand_device_operations(function), options_for(function.name));
 }
 
-ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const ir::Target& target) {
-  return lower::lower_kernel(source, variant, target, options_for(source.name));
+ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const ir::Target& target,
+                               lower::Decisions* decisions) {
+  lower::Options options = options_for(source.name);
+  options.decisions = decisions;
+  return lower::lower_kernel(source, variant, target, options);
 }
 
 Binary compile_kernels(std::span<const ir::DeviceKernel> kernels, std::span<const ir::KernelSource> sources,

@@ -10,10 +10,15 @@
 #include "ir/target.h"
 #include "runtime/nvrtc.h"
 
+namespace tilepp::lower {
+struct Decisions;
+}
+
 namespace tilepp::runtime {
 
 ir::HostProgram lower_program(const Program& program);
-ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const ir::Target& target);
+ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const ir::Target& target,
+                               lower::Decisions* decisions = nullptr);
 
 /// Compiles `kernels`, each under its own name, which were lowered from `sources`. If the user's inline PTX is at fault
 /// it throws an Error at its line.

@@ -1,11 +1,29 @@
 #pragma once
 
+#include <tilepp/error.h>
+
 #include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 namespace tilepp {
+
+/// What the simulator counted at one line of the source. LaunchReport defines the fields.
+struct LineReport {
+  Location where;
+  uint64_t warp_instructions = 0;
+  uint64_t barriers = 0;
+  uint64_t bank_conflicts = 0;
+  uint64_t global_read_bytes = 0;
+  uint64_t global_write_bytes = 0;
+  uint64_t poll_bytes = 0;
+  uint64_t shared_accesses = 0;
+  uint64_t local_accesses = 0;
+  uint64_t atomics = 0;
+  uint64_t shuffles = 0;
+  uint64_t matrix_instructions = 0;  ///< mma and wgmma.
+};
 
 /// One kernel launch.
 struct LaunchReport {
@@ -17,6 +35,7 @@ struct LaunchReport {
   int spill_bytes = 0;
   int local_bytes = 0;        ///< Each thread's stack frame.
   bool fast_variant = false;  ///< The arguments met all of the compiler's assumptions.
+  uint64_t variant = 0;       ///< A bit for each assumption that they met, which `explain` spells out.
 
   /// Whether the rest is filled in, as only the simulator does. These are counts, never times.
   bool counted = false;
@@ -34,6 +53,7 @@ struct LaunchReport {
   uint64_t atomics = 0;
   uint64_t wide_integer_operations = 0;    ///< 64-bit multiplications, divisions and comparisons.
   std::vector<uint64_t> shuffles_by_warp;  ///< By a warp's index in its block.
+  std::vector<LineReport> lines;           ///< Those that ran. They add up to the launch.
 };
 
 }  // namespace tilepp

@@ -24,6 +24,7 @@ struct DLManagedTensor;
 
 namespace tilepp {
 
+class Device;
 namespace runtime {
 class Executable;
 }
@@ -98,13 +99,16 @@ class Module {
   }
 
   const Program& program() const;
+  Device device() const;
   /// What the compiler had to say of the kernels compiled so far.
   std::vector<Remark> remarks() const;
 
  private:
   friend class Device;
-  explicit Module(std::shared_ptr<runtime::Executable> executable) : executable_(std::move(executable)) {}
+  Module(std::shared_ptr<runtime::Backend> backend, std::shared_ptr<runtime::Executable> executable)
+      : backend_(std::move(backend)), executable_(std::move(executable)) {}
 
+  std::shared_ptr<runtime::Backend> backend_;
   std::shared_ptr<runtime::Executable> executable_;
 };
 
