@@ -39,6 +39,7 @@ set_property(SOURCE ast/parsed_file.cpp PROPERTY
 tilepp_add_library(commands
   SOURCES
     command/emit.cpp
+    command/explain.cpp
     command/npy.cpp
     command/numbers.cpp
     command/report.cpp

@@ -78,4 +78,9 @@ void write_files(const std::vector<OutputFile>& files) {
   for (const Replacement& replacement : replacements) replacement.commit();
 }
 
+void write_standard_output(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail({}, "cannot write to standard output: {}", std::strerror(errno));
+}
+
 }  // namespace tilepp::frontend

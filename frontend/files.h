@@ -15,5 +15,6 @@ struct OutputFile {
 
 /// Writes all of the files or, if it throws, none, and leaves those that were there as they were.
 void write_files(const std::vector<OutputFile>& files);
+void write_standard_output(const std::string& text);
 
 }  // namespace tilepp::frontend

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cerrno>
-#include <cstring>
 #include <filesystem>
 
 #include "frontend/command/commands.h"
@@ -64,10 +62,10 @@ std::vector<Remark> execute(const EmitCommand& command, const Translation& trans
   if (options.format == EmitFormat::cubin && command.path.empty() && isatty(STDOUT_FILENO))
     throw UsageError("a cubin is binary; name a file for it with -o");
   std::string text = emit(translation.kernels().front().program, options);
-  if (!command.path.empty()) {
+  if (command.path.empty()) {
+    write_standard_output(text);
+  } else {
     write_files({{command.path, std::move(text)}});
-  } else if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    fail({}, "cannot write to standard output: {}", std::strerror(errno));
   }
   return remarks;
 }

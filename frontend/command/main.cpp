@@ -24,6 +24,7 @@ or 2 for a wrong command line. `tilepp COMMAND --help` has more.
 Examples:
   tilepp run scan.cpp --kernel 'row_cumsum<128>' --in x=x.npy --out y=y.npy
   tilepp emit scan.cpp --kernel 'row_cumsum<128>' --as ptx
+  tilepp explain scan.cpp --kernel 'row_cumsum<128>'
   tilepp export scan.cpp --kernel 'row_cumsum<128>' -o generated)";
 
 constexpr const char* run_help = R"(Examples:
@@ -40,12 +41,23 @@ constexpr const char* export_help = R"(Examples:
   tilepp export kernels.cpp --arch sm_80 --arch sm_90a -o generated
   tilepp export scan.cpp --kernel 'scan_short=row_cumsum<128>' --kernel 'scan_long=row_cumsum<4096>' -o generated)";
 
+constexpr const char* explain_help =
+    R"(With any of --in, --out, --set, --report or --device sim, the kernel runs in the simulator, and each
+line gets its counters.
+
+Examples:
+  tilepp explain scan.cpp --kernel 'row_cumsum<128>'
+  tilepp explain scan.cpp --kernel 'row_cumsum<128>' --in x=x.npy -o scan.html)";
+
+constexpr const char* general_flag_help = "Show the variant for any arguments, not that for aligned tensors";
+
 struct CommandLine {
   Request request;
   bool show_remarks = false;
   RunCommand run;
   EmitCommand emit;
   ExportCommand exporting;
+  ExplainCommand explain;
 };
 
 CLI::Option* add_arch(CLI::Option* option) {
@@ -81,14 +93,11 @@ CLI::App& add_command(CLI::App& app, CommandLine& line, const char* name, const 
   return command;
 }
 
-void add_run(CLI::App& app, CommandLine& line) {
-  CLI::App& command = add_command(app, line, "run", "Run a kernel on NumPy arrays", run_help);
-  RunCommand& run = line.run;
+void add_run_options(CLI::App& command, RunCommand& run, const char* device_help) {
   add_list(command, "--in", run.inputs, "NAME=FILE.npy", "Data for an In or an InOut");
   add_list(command, "--out", run.outputs, "NAME=FILE.npy", "Where to save an Out or an InOut");
   add_list(command, "--set", run.values, "NAME=NUMBER", "A scalar parameter, or a Dim that no input gives");
-  add_choice(command, "--device", run.device, {"auto", "gpu", "sim", "reference"},
-             "Where to run (default: the GPU, else the simulator)");
+  add_choice(command, "--device", run.device, {"auto", "gpu", "sim", "reference"}, device_help);
   add_arch(command.add_option("--arch", run.arch));
   command.add_option("--seed", run.seed, "Picks the order in which the simulator runs blocks and warps")
       ->capture_default_str()
@@ -100,12 +109,25 @@ void add_run(CLI::App& app, CommandLine& line) {
   command.add_option("--report", run.report_path, "Save each launch's resources and counters")->type_name("FILE.json");
 }
 
+void add_run(CLI::App& app, CommandLine& line) {
+  add_run_options(add_command(app, line, "run", "Run a kernel on NumPy arrays", run_help), line.run,
+                  "Where to run (default: the GPU, else the simulator)");
+}
+
+void add_explain(CLI::App& app, CommandLine& line) {
+  CLI::App& command = add_command(app, line, "explain", "Show what the compiler did with each line", explain_help);
+  command.add_option("-o", line.explain.path, "Write a page with code and pictures instead of text")
+      ->type_name("FILE.html");
+  command.add_flag("--general", line.explain.general, general_flag_help);
+  add_run_options(command, line.explain.run, "Only sim has counters");
+}
+
 void add_emit(CLI::App& app, CommandLine& line) {
   CLI::App& command = add_command(app, line, "emit", "Show a kernel at one stage of compilation", emit_help);
   EmitOptions& options = line.emit.options;
   add_choice(command, "--as", options.format, {"ir", "lowered", "cuda", "ptx", "cubin"}, "The stage (default: cuda)");
   add_arch(command.add_option("--arch", options.arch));
-  command.add_flag("--general", options.general, "Show the variant for any arguments, not that for aligned tensors");
+  command.add_flag("--general", options.general, general_flag_help);
   command.add_option("-o", line.emit.path, "Write here instead of to standard output")->type_name("FILE");
 }
 
@@ -149,6 +171,7 @@ ExitStatus dispatch(std::span<char*> arguments) {
   const auto dashes = std::ranges::find(arguments, std::string_view("--"));
   if (dashes != arguments.end()) line.request.clang_flags.assign(dashes + 1, arguments.end());
   line.request.color = isatty(STDERR_FILENO) && !std::getenv("NO_COLOR");
+  line.explain.color = isatty(STDOUT_FILENO) && !std::getenv("NO_COLOR");
   // The build tree is laid out like an installation, which may be moved.
   line.request.include_directory = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() / "include";
 
@@ -157,6 +180,7 @@ ExitStatus dispatch(std::span<char*> arguments) {
   app.footer(general_help)->require_subcommand(0, 1);
   add_run(app, line);
   add_emit(app, line);
+  add_explain(app, line);
   add_export(app, line);
   try {
     app.parse(static_cast<int>(dashes - arguments.begin()), arguments.data());
@@ -174,7 +198,8 @@ ExitStatus dispatch(std::span<char*> arguments) {
   if (line.request.kernels.size() > 1) throw UsageError("only `tilepp export` takes several --kernel options");
   if (app.got_subcommand("run")) return translate_and_execute(line, line.run);
   if (app.got_subcommand("emit")) return translate_and_execute(line, line.emit);
-  throw UsageError("name a command: run, emit or export (see --help)");
+  if (app.got_subcommand("explain")) return translate_and_execute(line, line.explain);
+  throw UsageError("name a command: run, emit, explain or export (see --help)");
 }
 
 ExitStatus complain(std::string_view message, ExitStatus status) {

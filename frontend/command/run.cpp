@@ -121,14 +121,14 @@ std::string npy_of(const Tensor& tensor) {
 
 }  // namespace
 
-std::vector<Remark> execute(const RunCommand& command, const Translation& translation) {
-  const Program& program = translation.kernels().front().program;
+Run run_program(const RunCommand& command, const Program& program, const LaunchOptions& options) {
   const std::vector<ParameterInfo> parameters = parameters_of(program);
   const Bindings bindings = bind(command, program, parameters);
 
   runtime::ProgressLine progress(stderr);
   const Device device = Device::open({.kind = command.device,
                                       .arch = command.arch,
+                                      .print = command.print,
                                       .seed = command.seed,
                                       .progress = [&](const Progress& done) { progress.update(done); },
                                       .step_limit = command.step_limit});
@@ -143,16 +143,22 @@ std::vector<Remark> execute(const RunCommand& command, const Translation& transl
       arguments.emplace_back(tensors.at(parameter.name), parameter.where);
     }
   }
-  std::vector<LaunchReport> launches;
-  module.launch(arguments, {.report = command.report_path.empty() ? nullptr : &launches}, Location{});
+  module.launch(arguments, options, Location{});
   device.synchronize();
   progress.erase();
 
   std::vector<OutputFile> files;
   for (const auto& [name, path] : bindings.outputs) files.push_back({path, npy_of(tensors.at(name))});
-  if (!command.report_path.empty()) files.push_back({command.report_path, report_json(launches)});
-  write_files(files);
-  return module.remarks();
+  if (!command.report_path.empty()) files.push_back({command.report_path, report_json(*options.report)});
+  return {std::move(files), module.remarks()};
+}
+
+std::vector<Remark> execute(const RunCommand& command, const Translation& translation) {
+  std::vector<LaunchReport> launches;
+  Run run = run_program(command, translation.kernels().front().program,
+                        {.report = command.report_path.empty() ? nullptr : &launches});
+  write_files(run.files);
+  return std::move(run.remarks);
 }
 
 }  // namespace tilepp::frontend

@@ -1,9 +1,11 @@
 // The code that the docs show and that no sample holds. A page quotes these lines, and check_text.py holds it to them.
 
 #include <gmock/gmock.h>
+#include <tilepp/explain.h>
 #include <tilepp/tilepp.h>
 
 #include <filesystem>
+#include <fstream>
 
 using namespace tilepp;
 using testing::ElementsAre;
@@ -97,6 +99,23 @@ TEST(RuntimePage, OpensTheSimulator) {
   const Device device = Device::open({.kind = DeviceKind::simulator, .arch = "sm_80", .seed = 7});
   EXPECT_EQ(device.kind(), DeviceKind::simulator);
   EXPECT_EQ(device.arch(), "sm_80");
+}
+
+TEST(ExplainPage, ExplainsACall) {
+  const Device device = Device::open();
+  const Tensor x = device.upload(std::vector<float>(128), {1, 128});
+  const Tensor y = device.empty({1, 128}, f32);
+  const Module cumsum = device.compile(row_cumsum(128));
+  const std::string path = testing::TempDir() + "tilepp-page-" + std::to_string(getpid());
+  testing::internal::CaptureStdout();
+
+  const Explanation explanation = explain(cumsum, {x, y});
+  std::cout << explanation.text();
+  std::ofstream(path) << explanation.html();
+
+  EXPECT_THAT(testing::internal::GetCapturedStdout(), testing::HasSubstr("512 bytes read"));
+  EXPECT_EQ(explanation.kernels.at(0).spill_bytes, 0);
+  EXPECT_TRUE(std::filesystem::remove(path));
 }
 
 TEST(RuntimePage, ExportsAProgram) {

@@ -173,10 +173,31 @@ TEST_F(Command, AWrongCommandLineExitsWith2) {
   expect_usage(run_axpy({"--set", "a=1", "--out", "y=same", "--report", "./same"}), "two outputs");
 }
 
+TEST_F(Command, Explains) {
+  ASSERT_EQ(tilepp({"explain", "axpy.cpp", "--general"}), 0) << err;
+  EXPECT_THAT(out, AllOf(HasSubstr("6 |     for (auto i : T.Parallel(128))"), HasSubstr("global store"),
+                         HasSubstr("for any arguments"), testing::Not(HasSubstr("bytes read"))));
+  const Words with_data = {"explain", "axpy.cpp", "--in", "x=x.npy", "--in", "y=y.npy", "--out", "y=sum.npy"};
+  ASSERT_EQ(tilepp(with_data, {"--set", "a=2"}), 0) << err;
+  EXPECT_THAT(out, HasSubstr("64 bytes read, 32 bytes written"));
+  EXPECT_THAT(load("sum.npy"), ElementsAre(12, 24, 36));
+  ASSERT_EQ(tilepp(with_data, {"--set", "a=2", "-o", "page.html"}), 0) << err;
+  EXPECT_EQ(out + err, "");
+  EXPECT_THAT(read_file("page.html"), AllOf(HasSubstr("<!doctype html>"), HasSubstr("64 bytes read")));
+
+  EXPECT_EQ(tilepp(with_data, {"--set", "a=13", "-o", "unlucky.html"}), 1);
+  EXPECT_FALSE(fs::exists("unlucky.html"));
+  EXPECT_EQ(tilepp(with_data, {"--set", "a=2", "--device", "reference"}), 2);
+  for (const std::string taken : {"./axpy.cpp", "x.npy", "sum.npy"}) {
+    EXPECT_EQ(tilepp(with_data, {"--set", "a=2", "-o", taken}), 2);
+    EXPECT_THAT(err, HasSubstr("would replace"));
+  }
+}
+
 TEST_F(Command, HasHelpAndAVersion) {
   EXPECT_EQ(tilepp({"--version"}), 0);
   EXPECT_THAT(out, testing::MatchesRegex("tilepp [0-9]+\\.[0-9]+\\.[0-9]+\n"));
-  for (const std::string name : {"run", "emit", "export"}) {
+  for (const std::string name : {"run", "emit", "explain", "export"}) {
     EXPECT_EQ(tilepp({name, "--help"}), 0);
     EXPECT_THAT(out, HasSubstr("Examples:\n  tilepp " + name));
   }
