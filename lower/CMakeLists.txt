@@ -50,6 +50,7 @@ tilepp_add_library(lower SOURCES
   simplify.cpp
   split_device.cpp
   split_misaligned.cpp
+  stage_local_results.cpp
   swizzle_shared.cpp
   vectorize.cpp
   USES tilepp_ir)

@@ -33,6 +33,7 @@ constexpr Pass pipeline[] = {
     {"schedule_blocks", schedule_blocks, Level::tile},
     {"normalize_elements", normalize_elements, Level::tile},
     {"apply_annotations", apply_annotations, Level::tile},
+    {"stage_local_results", stage_local_results, Level::tile},
     {"separate_overlaps", separate_overlaps, Level::tile},
     {"expand_gemms", expand_gemms, Level::tile},
     {"pipeline_loops", pipeline_loops, Level::tile},

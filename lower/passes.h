@@ -16,6 +16,8 @@ void schedule_blocks(Lowering& lowering);
 void normalize_elements(Lowering& lowering);
 /// Records the user's layouts, or says why it cannot.
 void apply_annotations(Lowering& lowering);
+/// Makes every thread write all of what an operation on regions puts in a local array.
+void stage_local_results(Lowering& lowering);
 /// Sends large operations whose regions overlap by way of a shared tile.
 void separate_overlaps(Lowering& lowering);
 /// Turns each gemm into a TileGemm, or into loops of multiply-adds.
