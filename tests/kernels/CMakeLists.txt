@@ -1,3 +1,5 @@
+tilepp_add_library(agreement SOURCES agreement.cpp USES tilepp::tilepp)
+
 tilepp_add_test(kernels
   SOURCES
     array.cpp
@@ -9,6 +11,7 @@ tilepp_add_test(kernels
     device_sort_test.cpp
     errors_test.cpp
     escapes_test.cpp
+    found_test.cpp
     gemm_test.cpp
     harness.cpp
     host_test.cpp
@@ -17,4 +20,4 @@ tilepp_add_test(kernels
     pipeline_test.cpp
     regions_test.cpp
     scan_test.cpp
-  USES tilepp::tilepp)
+  USES tilepp_agreement)

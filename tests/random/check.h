@@ -6,7 +6,8 @@ namespace tilepp::fuzz {
 
 enum class Mode : uint8_t {
   run,    ///< The simulator must agree with the reference interpreter, and find no fault.
-  lower,  ///< The program must get as far as CUDA text, which is much quicker.
+  skim,   ///< The same, but NVRTC optimizes less and does not assemble.
+  lower,  ///< The program must run on the reference interpreter, and get as far as CUDA text.
 };
 
 struct Verdict {
@@ -24,8 +25,12 @@ struct Verdict {
 };
 
 Verdict check(const Recipe& recipe, Mode mode);
+bool is_too_large(const std::exception& error);
 
-/// Drops steps from a failing recipe for as long as it fails in the same way.
-Recipe shrink(Recipe recipe, Mode mode, Verdict::Kind failure);
+/// The CUDA of all the program's kernels, in their fast variants unless the trial wants the general ones.
+std::string cuda_of(const test::Trial& trial);
+
+/// Drops steps from a recipe, and halves its sizes, for as long as it `still_fails`.
+Recipe shrink(Recipe recipe, const std::function<bool(const Recipe&)>& still_fails);
 
 }  // namespace tilepp::fuzz

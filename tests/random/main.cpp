@@ -1,57 +1,88 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
+#include <span>
 
+#include "tests/random/census.h"
 #include "tests/random/check.h"
+#include "tests/random/print_test.h"
 
 namespace tilepp::fuzz {
 namespace {
 
 constexpr const char* usage =
-    R"(usage: random_programs run|lower FIRST COUNT   checks a range of seeds, and shrinks its first failure
-       random_programs show SEED [STEP...]     prints and runs one program, without those steps
+    R"(usage: random_programs MODE FIRST COUNT     checks a range of seeds, and shrinks its first failure
+       random_programs show MODE SEED       checks one program, shrinks it if it fails, and prints it as a test
+       random_programs census FIRST COUNT   counts the programs that have each feature
+       random_programs print SEED...        prints a source file of tests for tests/random/printed.h
+MODE is run; or skim, in which NVRTC optimizes less and does not assemble; or lower, which stops at CUDA text.
 )";
 
-void show(const Recipe& recipe) {
-  const Case test = generate(recipe);
-  fmt::print("random_programs show {}", recipe.seed);
-  for (const uint64_t step : recipe.dropped) fmt::print(" {}", step);
-  fmt::print("\n{}for {}{}, with the arguments", test.program.str(), test.simulator.arch,
-             test.general ? " in the general variant" : "");
-  for (const index_t number : test.numbers) fmt::print(" {}", number);
-  for (const TensorPlan& plan : test.tensors) {
-    fmt::print(" {}", name_of(plan.dtype));
-    for (const index_t extent : plan.shape) fmt::print("[{}]", extent);
-    if (plan.offset + plan.padding > 0) fmt::print("(offset {}, padding {})", plan.offset, plan.padding);
-  }
-  fmt::print("\n");
+using Words = std::span<char*>;
+
+Mode mode_named(std::string_view name) {
+  if (name != "run" && name != "skim" && name != "lower") throw std::invalid_argument(usage);
+  return name == "run" ? Mode::run : name == "skim" ? Mode::skim : Mode::lower;
+}
+
+std::string test_of(const Recipe& recipe) {
+  return print_test(generate(recipe).trial, fmt::format("Seed{}", recipe.seed));
+}
+
+bool show(Mode mode, uint64_t seed) {
+  const Verdict verdict = check({seed}, mode);
+  const auto fails_alike = [&](const Recipe& smaller) { return check(smaller, mode).kind == verdict.kind; };
+  const Recipe recipe = verdict.failed() ? shrink({seed}, fails_alike) : Recipe{seed};
+  if (verdict.failed()) fmt::print("// {}\n", check(recipe, mode).message);
+  fmt::print("{}", test_of(recipe));
+  return !verdict.failed();
 }
 
 bool check_range(Mode mode, uint64_t first, uint64_t count) {
-  std::vector<std::pair<uint64_t, Verdict::Kind>> failures;
+  std::vector<uint64_t> failures;
   uint64_t too_large = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
+    if (seed > first && seed % 100 == 0) fmt::print(stderr, "at seed {}\n", seed);
     const Verdict verdict = check({seed}, mode);
     too_large += verdict.kind == Verdict::Kind::too_large ? 1 : 0;
     if (!verdict.failed()) continue;
     fmt::print(stderr, "seed {}: {}\n", seed, verdict.message);
-    failures.emplace_back(seed, verdict.kind);
+    failures.push_back(seed);
   }
-  fmt::print("{} passed, {} failed, and {} did not fit in shared memory\n", count - failures.size() - too_large,
+  fmt::print(stderr, "{} passed, {} failed, and {} did not fit in shared memory\n", count - failures.size() - too_large,
              failures.size(), too_large);
-  if (!failures.empty()) show(shrink({failures[0].first}, mode, failures[0].second));
+  if (!failures.empty()) show(mode, failures[0]);
   return failures.empty();
 }
 
-int run_command(std::string_view command, const std::vector<uint64_t>& numbers) {
-  if ((command == "run" || command == "lower") && numbers.size() == 2)
-    return check_range(command == "run" ? Mode::run : Mode::lower, numbers[0], numbers[1]) ? 0 : 1;
-  if (command != "show" || numbers.empty()) throw std::invalid_argument(usage);
-  const Recipe recipe{numbers[0], {numbers.begin() + 1, numbers.end()}};
-  show(recipe);
-  const Verdict verdict = check(recipe, Mode::run);
-  fmt::print("{}\n", verdict.kind == Verdict::Kind::passed ? "passed" : verdict.message);
-  return verdict.failed() ? 1 : 0;
+bool take_census(uint64_t first, uint64_t count) {
+  Census census;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    try {
+      count_features(generate({seed}).trial, census);
+    } catch (const Error& error) {
+      if (!is_too_large(error)) throw;
+    }
+  }
+  for (const auto& [feature, programs] : census) fmt::print("{:6} {}\n", programs, feature);
+  return true;
+}
+
+bool print_source(Words seeds) {
+  fmt::print("#include \"tests/random/printed.h\"\n\nnamespace tilepp::fuzz {{\n");
+  for (const char* seed : seeds) fmt::print("\n{}", test_of({std::stoull(seed)}));
+  fmt::print("\n}}  // namespace tilepp::fuzz\n");
+  return true;
+}
+
+bool run_command(Words words) {
+  const std::string_view command = words.empty() ? "" : words[0];
+  if (command == "print") return print_source(words.subspan(1));
+  if (words.size() != 3) throw std::invalid_argument(usage);
+  if (command == "show") return show(mode_named(words[1]), std::stoull(words[2]));
+  const uint64_t first = std::stoull(words[1]);
+  const uint64_t count = std::stoull(words[2]);
+  return command == "census" ? take_census(first, count) : check_range(mode_named(command), first, count);
 }
 
 }  // namespace
@@ -60,9 +91,7 @@ int run_command(std::string_view command, const std::vector<uint64_t>& numbers) 
 int main(int count, char** arguments) {
   setenv("TILEPP_VERIFY", "1", 1);
   try {
-    std::vector<uint64_t> numbers;
-    for (int i = 2; i < count; ++i) numbers.push_back(std::stoull(arguments[i]));
-    return tilepp::fuzz::run_command(count > 1 ? arguments[1] : "", numbers);
+    return tilepp::fuzz::run_command({arguments + 1, arguments + count}) ? 0 : 1;
   } catch (const std::invalid_argument&) {
     fmt::print(stderr, "{}", tilepp::fuzz::usage);
     return 2;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tests/random/scene.h"
+#include "tests/random/steps.h"
 
 namespace tilepp::fuzz {
 namespace {
@@ -14,13 +14,13 @@ DType operand_type(Scene& scene) { return scene.dice.percent(96) ? scene.style.o
 
 index_t result_rows(Scene& scene) {
   return scene.style.is_tidy && scene.dice.percent(90)
-             ? scene.dice.among({64, 64, 64, scene.style.threads > 128 ? 128 : 64})
+             ? scene.shrinkable(scene.dice.among({64, 64, 64, scene.kernel().threads > 128 ? 128 : 64}))
              : scene.extent();
 }
 
 index_t depth_of_product(Scene& scene) {
   if (!scene.style.is_tidy || scene.dice.percent(10)) return scene.extent();
-  return scene.dice.among({32, 32, 32, 64, 64, 128}) / std::min(size_of(scene.style.operand), 2);
+  return scene.shrinkable(scene.dice.among({32, 32, 32, 32, 64, 64, 128}) / std::min(size_of(scene.style.operand), 2));
 }
 
 index_t result_columns(Scene& scene) {
@@ -29,7 +29,7 @@ index_t result_columns(Scene& scene) {
 
 Tile accumulator(Scene& scene, index_t rows, index_t columns) {
   const DType usual = is_float(scene.style.operand) ? f32 : i32;
-  const DType type = scene.dice.percent(90) ? usual : scene.dice.among({f16, f32, f64});
+  const DType type = scene.dice.percent(90) ? usual : scene.dice.among({f16, f32, f64, i64});
   return scene.allocate(rows, columns, type, scene.dice.percent(90) ? Memory::fragment : scene.memory());
 }
 
@@ -65,7 +65,7 @@ void multiply_again(Scene& scene, const Tile& first, const Tile& sums, Supply ri
   const Tile a = scene.allocate(first.rows, first.columns, operand_type(scene),
                                 scene.dice.percent(80) ? Memory::fragment : Memory::shared);
   const auto [b, flips_b] = either_way(scene, first.columns, sums.columns, 40, right);
-  for (auto [i, j] : T.Parallel(a.rows, a.columns)) a.region(i, j) = Scene::folded(first.region(i, j));
+  for (auto [i, j] : T.Parallel(a.rows, a.columns)) a.region(i, j) = scene.folded(first.region(i, j));
   if (scene.dice.percent(40)) scene.step([&] { scene.settle(sums); });
   T.gemm(a.region, b, sums.region, {.transpose_b = flips_b, .tf32 = true});
 }
@@ -87,6 +87,18 @@ void finish_result(Scene& scene, const Tile& sums) {
   });
 }
 
+/// A gemm on parts of tiles in scope, whose extents may be known only at run time.
+void multiply_parts(Scene& scene, index_t rows, index_t columns, index_t depth) {
+  const auto some = [&](index_t size) { return slice(0, scene.dice.percent(40) ? scene.below(size + 1) : size); };
+  const Tile sums = scene.part(rows, columns, scene.dice.percent(70) ? scene.dice.among({f32, i32}) : scene.dtype());
+  const Tile a = scene.part(rows, depth);
+  const Tile b = scene.part(depth, columns);
+  const Slice parts[] = {some(rows), some(columns), some(depth)};
+  const auto& [m, n, k] = parts;
+  scene.T.gemm(a.region(m, k), b.region(k, n), sums.region(m, n), {.clear_accum = scene.dice.percent(30)});
+  scene.settle(sums);
+}
+
 /// A pipelined loop that adds to an accumulator. Its copies into shared tiles may start early, unless something
 /// depends on them.
 class RandomPipeline {
@@ -95,7 +107,7 @@ class RandomPipeline {
       : scene_(scene), dice_(scene.dice), T(scene.T), depth_(depth_of_product(scene)), width_(depth_of_product(scene)) {
     const index_t rows = result_rows(scene);
     sums_ = started_accumulator(scene, rows, result_columns(scene));
-    if (dice_.percent(30)) query_ = resident_operand(scene, rows, depth_);
+    if (dice_.percent(22)) query_ = resident_operand(scene, rows, depth_);
     if (!query_ && dice_.percent(15)) second_ = started_accumulator(scene, rows, sums_.columns);
     if (dice_.percent(50)) return;
     set_aside(depth_, query_ ? width_ : rows);
@@ -104,7 +116,7 @@ class RandomPipeline {
   }
 
   void trace() {
-    const index_t most = scene_.visits() > 4 ? 2 : dice_.among({1, 2, 3, 4, 5});
+    const index_t most = scene_.shrinkable(scene_.visits() > 4 ? 2 : dice_.among({1, 2, 3, 4, 5}));
     const Expr count = dice_.percent(50) ? most : most - scene_.below(most + 1);
     const Expr start = dice_.percent(75) ? 0 : scene_.below(4) - 1;
     const bool walks_by_variable = dice_.percent(6);
@@ -127,7 +139,7 @@ class RandomPipeline {
   void trip() {
     const auto fetched = [&](index_t rows, index_t columns) { return fetch(rows, columns); };
     maybe_leave(scene_, 4);
-    if (dice_.percent(12)) scene_.steps(1);
+    if (dice_.percent(8)) scene_.steps(1);
     if (query_) {
       const Tile scores = scores_ ? *scores_ : accumulator(scene_, sums_.rows, width_);
       const auto [keys, flips] = either_way(scene_, depth_, width_, 70, fetched);
@@ -136,7 +148,7 @@ class RandomPipeline {
       multiply_again(scene_, scores, sums_, fetched);
     } else if (dice_.percent(12)) {
       const Tile tile = fetch(sums_.rows, sums_.columns);
-      for (auto [i, j] : T.Parallel(sums_.rows, sums_.columns)) sums_.region(i, j) += tile.region(i, j);
+      scene_.each(sums_, [&](const Expr& i, const Expr& j) { sums_.region(i, j) += tile.region(i, j); });
     } else {
       multiply(scene_, sums_, depth_, dice_.percent(5), fetched);
       if (second_) scene_.step([&] { multiply(scene_, *second_, depth_, false, fetched); });
@@ -144,7 +156,7 @@ class RandomPipeline {
     }
     maybe_leave(scene_, 4);
     if (dice_.percent(8)) scene_.step([&] { scene_.show(sums_); });
-    if (dice_.percent(30)) scene_.steps(1);
+    if (dice_.percent(15)) scene_.steps(1);
   }
 
   Tile target(index_t rows, index_t columns) {
@@ -169,7 +181,7 @@ class RandomPipeline {
     const index_t origin = dice_.below(100);
     if (origin < 8) {
       // Each trip changes what the next one fetches.
-      const Tile chained = scene_.allocate(rows, columns, type, Memory::global);
+      const Tile chained = scene_.allocate(rows, columns, type, Memory::parameter);
       T.copy(chained.region, tile.region);
       T.copy(scene_.source(rows, columns, type, walk_), chained.region);
     } else if (origin < 12) {
@@ -179,7 +191,7 @@ class RandomPipeline {
       T.copy(scene_.source(rows, columns, type, walk), tile.region, {.fill = origin == 99 ? 1 : 0});
     }
     if (dice_.percent(40)) scene_.offer(tile);
-    if (dice_.percent(10)) scene_.steps(1);
+    if (dice_.percent(5)) scene_.steps(1);
     return tile;
   }
 
@@ -203,6 +215,7 @@ void gemm_step(Scene& scene) {
   const index_t rows = result_rows(scene);
   const index_t columns = result_columns(scene);
   const index_t depth = depth_of_product(scene);
+  if (!scene.style.is_tidy && scene.dice.percent(25)) return multiply_parts(scene, rows, columns, depth);
   if (scene.dice.percent(20)) {
     const Tile sums = scene.part(rows, columns, f32);
     multiply(scene, sums, depth, false, resident);

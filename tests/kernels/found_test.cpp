@@ -1,0 +1,40 @@
+// Faults that random programs found. `random_programs show` prints a failure as a test for this file.
+
+#include "tests/kernels/agreement.h"
+#include "tests/kernels/harness.h"
+
+namespace tilepp::test {
+namespace {
+
+TEST(Found, EveryThreadSeesAllThatAnOperationWritesToALocalArray) {
+  using R = const Region&;
+  const Array values = whole_numbers({4, 4}, i32);
+  const Array ones = filled({4, 4}, i32, 1);
+  TestProgram T;
+  const Region x = T.given(values);
+  const Region all_ones = T.given(ones);
+  // Each operation finds the values in `own`. Its result is read in reverse, so by other threads than wrote it.
+  const auto expect = [&](const std::function<Real(const Index&)>& answer, const std::function<void(R)>& operate) {
+    const Region y = T.expecting(tabulate({4, 4}, i32, [&](const Index& i) { return answer({3 - i[0], 3 - i[1]}); }));
+    T.add_step([&, y, operate] {
+      const Region own = T.alloc_local({4, 4}, i32);
+      T.copy(x, own);
+      operate(own);
+      for (auto [i, j] : T.Parallel(4, 4)) y(i, j) = own(3 - i, 3 - j);
+    });
+  };
+  const Array row_sums = reduced(values, i32, sum(), 1);
+  const Array running = scanned(values, i32, sum(), {.axis = 1});
+  expect([&](const Index& i) { return i[0] == 1 ? 7 : values.at(i); }, [&](R own) { T.fill(own(1, all), 7); });
+  expect([&](const Index& i) { return values.at({i[1], i[0]}); }, [&](R own) { T.copy(T.transposed(own), own); });
+  expect([](const Index&) { return 1; }, [&](R own) { T.copy(T.staged(all_ones, Memory::fragment), own); });
+  expect([&](const Index& i) { return 2 * values.at(i); }, [&](R own) { T.atomic_add(own, x); });
+  expect([&](const Index& i) { return running.at(i); }, [&](R own) { T.cumsum(own, {.dim = 1}); });
+  expect([&](const Index& i) { return values.at(i) + (i[1] == 2 ? row_sums[i[0]] : 0); },
+         [&](R own) { T.reduce_sum(own, own(all, 2), {.clear = false}); });
+  expect([&](const Index& i) { return values.at(i) + row_sums[i[0]]; }, [&](R own) { T.gemm(own, all_ones, own); });
+  T.check();
+}
+
+}  // namespace
+}  // namespace tilepp::test

@@ -1,0 +1,260 @@
+#include "tests/random/print_test.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ir/function.h"
+#include "tests/random/speller.h"
+
+namespace tilepp::fuzz {
+namespace {
+
+using namespace ir;
+
+template <class Enum>
+const char* nth(Enum which, std::initializer_list<const char*> names) {
+  return names.begin()[static_cast<size_t>(which)];
+}
+
+const char* spelling_of(AtomicOp op) { return nth(op, {"add", "max", "min", "exchange", "cas", "load", "store"}); }
+const char* spelling_of(MemoryOrder order) { return nth(order, {"relaxed", "acquire", "release", "acq_rel"}); }
+
+/// `, .name = value`, unless the value is the default.
+template <class Value>
+std::string option(const char* name, Value value, Value usual = {}) {
+  return value == usual ? "" : fmt::format(", .{} = {}", name, value);
+}
+
+std::string spelling_of(const KernelOptions& options) {
+  return fmt::format("{{.threads = {}", options.threads) + option("fast_math", options.fast_math) +
+         option("persistent", options.persistent) + option("block_group", options.block_group) +
+         option("cluster", options.cluster, 1) + option("tma", options.tma, true) +
+         option("warp_specialize", options.warp_specialize, true) + "}";
+}
+
+std::string spelling_of(const Number& number) {
+  if (number.dtype == f64) return fmt::format("Number({:#})", number.as_double);
+  if (number.dtype == u64) return fmt::format("Number({}UL)", number.as_unsigned);
+  return number.as_signed == INT64_MIN ? "Number(INT64_MIN)" : fmt::format("Number({})", number.as_signed);
+}
+
+std::string spelling_of(const test::RandomTensor& tensor) {
+  const std::string strides = tensor.strides.empty() && tensor.offset == 0
+                                  ? ""
+                                  : fmt::format(", {{{}}}, {}", fmt::join(tensor.strides, ", "), tensor.offset);
+  return fmt::format("RandomTensor{{{{{}}}, {}, {}, {}, {}{}}}", fmt::join(tensor.shape, ", "), name_of(tensor.dtype),
+                     tensor.low, tensor.high, tensor.seed, strides);
+}
+
+class TestPrinter : Speller {
+ public:
+  std::string print(const test::Trial& trial, std::string_view test_name) {
+    const Function& function = trial.program.function();
+    line("TEST(Found, {}) {{", test_name);
+    ++indent_;
+    line("Builder T({:?});", function.name);
+    for (const Variable& dim : function.dims) line("const Expr {0} = T.dynamic(\"{0}\");", name(dim));
+    for (const Parameter& parameter : function.parameters) declare(parameter);
+    for (const Stmt& stmt : function.body) print(stmt);
+    line("Trial trial{{T.finish(), {{}}, {{.arch = {:?}, .seed = {}{}}}{}}};", trial.simulator.arch,
+         trial.simulator.seed, option("resident_blocks", trial.simulator.resident_blocks),
+         trial.general ? ", true" : "");
+    for (const auto& given : trial.arguments)
+      line("trial.arguments.emplace_back({});",
+           std::visit([](const auto& which) { return spelling_of(which); }, given));
+    line("EXPECT_EQ(disagreement(trial), \"\");");
+    return text_ + "}\n";
+  }
+
+ private:
+  template <class... Values>
+  void line(fmt::format_string<const Values&...> format, const Values&... values) {
+    text_ += std::string(2 * indent_, ' ') + fmt::format(format, values...) + "\n";
+  }
+
+  void print(const Stmt& stmt) {
+    std::visit([&](const auto& node) { statement(node); }, stmt->value);
+  }
+
+  void indented(const Block& block) {
+    ++indent_;
+    for (const Stmt& stmt : block) print(stmt);
+    --indent_;
+  }
+
+  void declare(const Parameter& parameter) {
+    if (parameter.scalar)
+      return line("const Expr {0} = T.scalar(\"{0}\", {1});", name(parameter.scalar), name_of(parameter.scalar->dtype));
+    const BufferNode& tensor = *parameter.tensor;
+    const auto is_same = [](const ir::Expr& a, const ir::Expr& b) { return same(a, b); };
+    const bool is_dense = std::ranges::equal(tensor.strides, row_major_strides(tensor.shape), is_same);
+    const std::string options = parameter.strided ? ", {.strided = true}"
+                                : is_dense        ? ""
+                                                  : ", {.strides = {" + arguments(tensor.strides) + "}}";
+    line("const Region {0} = T.{1}(\"{0}\", {{{2}}}, {3}{4});", name(parameter.tensor),
+         nth(parameter.role, {"input", "output", "inout"}), arguments(tensor.shape), name_of(tensor.dtype), options);
+  }
+
+  void loop(const std::vector<Binding<Variable>>& indices, const std::string& range, const Block& body) {
+    std::vector<std::string> names;
+    for (const Variable& index : indices) names.push_back(name(index));
+    line("for (auto {} : T.{}) {{", names.size() == 1 ? names[0] : fmt::format("[{}]", fmt::join(names, ", ")), range);
+    indented(body);
+    line("}}");
+  }
+
+  void statement(const Let& let) {
+    if (!let.variable->is_mutable) return line("const Expr {} = T.let({});", name(let.variable), value(let.value));
+    line("Var {} = T.alloc_var({}, {});", name(let.variable), name_of(let.variable->dtype), argument(let.value));
+  }
+
+  void statement(const Assign& assign) { line("{} = {};", name(assign.variable), argument(assign.value)); }
+  void statement(const Store& store) { line("{} = {};", element(store.place), argument(store.value)); }
+
+  void statement(const Allocate& allocate) {
+    const BufferNode& buffer = *allocate.buffer;
+    line("const Region {} = T.alloc_{}({{{}}}, {});", name(allocate.buffer), name_of(buffer.space),
+         arguments(buffer.shape), name_of(buffer.dtype));
+  }
+
+  void statement(const If& branch) {
+    line("T.If({}, [&] {{", value(branch.condition));
+    indented(branch.then_body);
+    if (!branch.else_body.empty()) line("}}).Else([&] {{");
+    indented(branch.else_body);
+    line("}});");
+  }
+
+  void statement(const For& node) {
+    const std::string bounds = arguments({node.start, node.stop});
+    if (node.kind == For::Kind::pipelined)
+      return loop({node.index}, fmt::format("Pipelined({}, {{.num_stages = {}}})", bounds, node.stages), node.body);
+    const std::string step = as_integer(node.step) == 1 ? "" : ", " + argument(node.step);
+    loop({node.index}, fmt::format("{}({}{})", nth(node.kind, {"Serial", "Unroll"}), bounds, step), node.body);
+  }
+
+  void statement(const Loop& node) {
+    line("T.While([] {{ return Expr(true); }}, [&] {{");
+    indented(node.body);
+    line("}});");
+  }
+
+  void statement(const Kernel& kernel) {
+    loop(kernel.indices, fmt::format("Kernel({}, {})", arguments(kernel.grid), spelling_of(kernel.options)),
+         kernel.body);
+  }
+  void statement(const Parallel& node) { loop(node.indices, "Parallel(" + arguments(node.extents) + ")", node.body); }
+  void statement(const Threads& node) { loop({node.thread}, "Threads()", node.body); }
+
+  /// The embedded language's scopes are the innermost loop, named "done", and its body.
+  void statement(const Scope& scope) {
+    for (const Stmt& stmt : scope.body) print(stmt);
+  }
+  void statement(const Exit& exit) { line("T.{}();", exit.label->name == "done" ? "Break" : "Continue"); }
+
+  /// The Builder adds its own checks again.
+  void statement(const Require& require) {
+    if (require.message.pieces[0].starts_with("requirement")) line("T.require({});", value(require.condition));
+  }
+
+  void statement(const Print& node) {
+    std::string format;
+    std::string values;
+    for (size_t i = 0; i < node.text.pieces.size(); ++i) {
+      for (const char letter : node.text.pieces[i]) format.append(letter == '{' || letter == '}' ? 2 : 1, letter);
+      if (i == node.text.values.size()) break;
+      format += "{}";
+      values += ", " + value(node.text.values[i]);
+    }
+    line("T.print({:?}{});", format, values);
+  }
+
+  std::string naming(const Variable& result) { return result ? "const Expr " + name(result) + " = " : ""; }
+
+  void statement(const Atomic& atomic) {
+    std::string operands = element(atomic.place);
+    for (const ir::Expr& given : {atomic.expected, atomic.value})
+      if (given) operands += ", " + argument(given);
+    line("{}T.atomic_{}({}, {{.order = MemoryOrder::{}}});", naming(atomic.result), spelling_of(atomic.op), operands,
+         spelling_of(atomic.order));
+  }
+
+  void statement(const AtomicRegion& atomic) {
+    line("T.atomic_{}({}, {{.order = MemoryOrder::{}}});", spelling_of(atomic.op),
+         regions({atomic.destination, atomic.source}), spelling_of(atomic.order));
+  }
+
+  void statement(const Copy& copy) {
+    const bool has_fill = !copy.fill.as<Scalar>() || copy.fill.as<Scalar>()->bits != 0;
+    line("T.copy({}{});", regions({copy.source, copy.destination}),
+         has_fill ? ", {.fill = " + argument(copy.fill) + "}" : "");
+  }
+  void statement(const Fill& fill) { line("T.fill({}, {});", region(fill.destination), argument(fill.value)); }
+
+  /// `built_in` is the prefix of the operation's name with a built-in combiner.
+  template <class Node>
+  void combine(const Node& node, const char* built_in, const char* custom, const std::string& more_options) {
+    const Combiner& combiner = node.combiner;
+    const std::string options = fmt::format(".dim = {}{}", node.axis, more_options);
+    if (combiner.kind != Combiner::Kind::custom)
+      return line("T.{}{}({}, {{{}}});", built_in,
+                  nth(combiner.kind, {"sum", "prod", "max", "min", "absmax", "argmax"}),
+                  regions({node.sources[0], node.destinations[0]}), options);
+    line("T.{}({{{}}}, {{{}}}, [&](const auto& left, const auto& right) {{", custom, regions(node.sources),
+         regions(node.destinations));
+    for (size_t i = 0; i < combiner.left.size(); ++i)
+      line("  const Expr {1} = left[{0}], {2} = right[{0}];", i, name(combiner.left[i]), name(combiner.right[i]));
+    indented(combiner.body);
+    line("  return std::vector<Expr>{{{}}};", arguments(combiner.results));
+    line("}}, {{{}{}}});", options,
+         combiner.identity.empty() ? "" : ", .identity = {" + arguments(combiner.identity) + "}");
+  }
+
+  void statement(const Scan& scan) {
+    combine(scan, "cum", "scan_values", option("reverse", scan.reverse) + option("exclusive", scan.exclusive));
+  }
+  void statement(const Reduce& node) { combine(node, "reduce_", "reduce_values", option("clear", node.clear, true)); }
+
+  void statement(const Gemm& gemm) {
+    line("T.gemm({}, {{.clear_accum = {}{}}});", regions({gemm.a, gemm.b, gemm.c}), gemm.clear,
+         option("tf32", gemm.tf32));
+  }
+  void statement(const Sort& sort) {
+    line("T.sort({}, {{.dim = {}{}}});", regions({sort.source, sort.values, sort.indices}), sort.axis,
+         option("descending", sort.descending));
+  }
+  void statement(const TopK& top) { line("T.topk({});", regions({top.source, top.values, top.indices})); }
+
+  void statement(const Annotate& node) {
+    if (const auto* swizzle = std::get_if<Swizzle>(&node.layout))
+      return line("T.annotate_layout({}, Swizzle{{{}, {}, {}}});", name(node.buffer), swizzle->bits, swizzle->base,
+                  swizzle->shift);
+    const auto& layout = std::get<Blocked>(node.layout);
+    const auto list = [&](const int* counts) {
+      return fmt::to_string(fmt::join(counts, counts + node.buffer->shape.size(), ", "));
+    };
+    line("T.annotate_layout({}, Blocked{{{{{}}}, {{{}}}, {{{}}}}});", name(node.buffer), list(layout.elements),
+         list(layout.lanes), list(layout.warps));
+  }
+
+  void statement(const Barrier& /*barrier*/) { line("T.sync_threads();"); }
+  void statement(const Shuffle& shuffle) {
+    line("{}T.shuffle{}({}, {});", naming(shuffle.result), nth(shuffle.mode, {"", "_up", "_down", "_xor"}),
+         value(shuffle.value), argument(shuffle.lane));
+  }
+
+  template <class Other>
+  void statement(const Other& /*other*/) {
+    throw InternalError("a random program has no PTX, hand-written kernels or lowered statements");
+  }
+
+  std::string text_;
+  size_t indent_ = 0;
+};
+
+}  // namespace
+
+std::string print_test(const test::Trial& trial, std::string_view name) { return TestPrinter().print(trial, name); }
+
+}  // namespace tilepp::fuzz
