@@ -45,7 +45,7 @@ class Explainer {
   Explanation run() {
     if (options_.report)
       for (const LaunchReport& launch : *options_.report) check(launch);
-    walk(host_.function.body, false);
+    walk(host_.function.body);
     return {program_.name(), std::string(setting_.target.name), options_.report != nullptr, std::move(kernels_)};
   }
 
@@ -60,12 +60,23 @@ class Explainer {
            launch.kernel, program_.name());
   }
 
-  void walk(const ir::Block& block, bool is_conditional) {
+  void walk(const ir::Block& block) {
     for (const ir::Stmt& stmt : block) {
-      if (const auto* launch = stmt.as<ir::Launch>()) add(host_.kernels[launch->kernel], is_conditional);
-      if (stmt.as<ir::CallKernel>()) add_hand_written(stmt, is_conditional);
-      ir::for_each_block(stmt, [&](const ir::Block& inner) { walk(inner, is_conditional || stmt.as<ir::If>()); });
+      if (const auto* launch = stmt.as<ir::Launch>()) add(host_.kernels[launch->kernel]);
+      if (stmt.as<ir::CallKernel>()) add_hand_written(stmt);
+      if (const auto* branch = stmt.as<ir::If>()) {
+        walk_under(branch->condition, branch->then_body);
+        walk_under(ir::negation(branch->condition), branch->else_body);
+      } else {
+        ir::for_each_block(stmt, [&](const ir::Block& inner) { walk(inner); });
+      }
     }
+  }
+
+  void walk_under(const ir::Expr& condition, const ir::Block& block) {
+    conditions_.push_back(ir::to_string(condition));
+    walk(block);
+    conditions_.pop_back();
   }
 
   /// By variant, the fastest first.
@@ -77,19 +88,20 @@ class Explainer {
     return launches;
   }
 
-  void add(const ir::KernelSource& source, bool is_conditional) {
+  void add(const ir::KernelSource& source) {
     const std::string operation = operation_at(source.kernel.where(), program_.function());
     auto variants = launches_of(source.name);
     // A device-wide operation has kernels for all sizes, and those that a run passes by are of no interest.
     if (variants.empty() && (!options_.report || operation.empty()))
       variants.try_emplace(options_.general ? 0 : source.fast_variant());
     for (auto& [variant, launches] : variants) {
-      kernels_.push_back(explain_kernel(source, variant, is_conditional, std::move(launches), setting_));
+      kernels_.push_back(explain_kernel(source, variant, !conditions_.empty(), std::move(launches), setting_));
       kernels_.back().operation = operation;
+      kernels_.back().conditions = conditions_;
     }
   }
 
-  void add_hand_written(const ir::Stmt& stmt, bool is_conditional) {
+  void add_hand_written(const ir::Stmt& stmt) {
     const ir::CallKernel& call = *stmt.as<ir::CallKernel>();
     if (!explained_calls_.emplace(call.name, call.source).second) return;
     std::vector<LaunchReport> launches = launches_of(call.name)[0];
@@ -98,7 +110,7 @@ class Explainer {
            "two sources given to T.call_kernel define '{}', so its counters cannot be told apart; rename one",
            call.name);
     kernels_.push_back(explain_hand_written(stmt, std::move(launches), setting_));
-    kernels_.back().is_conditional = is_conditional;
+    kernels_.back().conditions = conditions_;
   }
 
   const Program& program_;
@@ -107,6 +119,7 @@ class Explainer {
   ir::HostProgram host_;
   std::map<std::string, std::set<std::string>> hand_written_;  ///< The sources that define each name.
   std::set<std::pair<std::string, std::string>> explained_calls_;
+  std::vector<std::string> conditions_;  ///< Of the branches around the statement at hand.
   std::vector<Kernel> kernels_;
 };
 

@@ -196,11 +196,10 @@ int Tile::address_of(const Shape& element) const {
   return offset + (run_offsets.empty() ? byte : run_offsets[byte >> swizzle.base] + byte % (1 << swizzle.base));
 }
 
-Kernel explain_kernel(const ir::KernelSource& source, ir::Variant variant, bool is_conditional,
+Kernel explain_kernel(const ir::KernelSource& source, ir::Variant variant, bool may_never_run,
                       std::vector<LaunchReport> launches, const Setting& setting) {
   Kernel kernel{.name = source.name,
                 .where = source.kernel.where(),
-                .is_conditional = is_conditional,
                 .assumptions = assumptions_of(source, variant),
                 .launches = std::move(launches)};
   LineTable lines(kernel.where, setting.source_directory);
@@ -211,7 +210,7 @@ Kernel explain_kernel(const ir::KernelSource& source, ir::Variant variant, bool 
     add_lowered(lowered, decisions, kernel, lines);
     add_binary(binary, lowered.name, setting.target, kernel, lines);
   } catch (const Error& error) {
-    if (!is_conditional) throw;
+    if (!may_never_run) throw;
     kernel.error = error.what();
   }
   kernel.files = lines.finish();

@@ -14,8 +14,8 @@ struct Setting {
   std::string source_directory;
 };
 
-/// `launches` are those of this variant. An Error in a conditional kernel is noted and not thrown: it may never run.
-Kernel explain_kernel(const ir::KernelSource& source, ir::Variant variant, bool is_conditional,
+/// `launches` are those of this variant. An Error in a kernel that `may_never_run` is noted, and not thrown.
+Kernel explain_kernel(const ir::KernelSource& source, ir::Variant variant, bool may_never_run,
                       std::vector<LaunchReport> launches, const Setting& setting);
 /// The same for the kernel of a T.call_kernel.
 Kernel explain_hand_written(const ir::Stmt& call, std::vector<LaunchReport> launches, const Setting& setting);

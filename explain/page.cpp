@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "explain/printable.h"
 #include "explain/wording.h"
@@ -17,6 +18,8 @@ namespace {
 /// Of one kernel's CUDA or PTX. Beyond that, each of the user's lines keeps the start of its code.
 constexpr size_t most_listed_lines = 5000;
 constexpr size_t least_listed_for_a_line = 20;
+
+constexpr int bank_row_bytes = 128;
 
 constexpr const char* page_head = R"(<!doctype html>
 <html lang="en">
@@ -243,9 +246,11 @@ class KernelSection {
       out_.add(R"(<figure data-name="{}" data-shape="[{}]" data-threads="{}" data-digits="{}"><figcaption>)",
                first.name, fmt::format("{}", fmt::join(first.shape, ",")), kernel_.threads - kernel_.added_threads,
                digits);
+      std::set<std::tuple<std::string, DType, int>> named;
       std::erase_if(rest, [&](const Fragment* other) {
         const bool is_alike = other->shape == first.shape && digits_of(*other) == digits;
-        if (is_alike) write_name(other->name, other->shape, other->dtype, other->where);
+        if (is_alike && named.emplace(other->name, other->dtype, key_of(other->where)).second)
+          write_name(other->name, other->shape, other->dtype, other->where);
         return is_alike;
       });
       out_.add("<span class=\"faint\">{}</span></figcaption></figure>\n", layout_of(first));
@@ -264,7 +269,14 @@ class KernelSection {
     out_.add(
         "</table></div>\n<p class=\"faint\">A color is one of the 32 banks, each 4 bytes wide. Lanes that use "
         "different words of one bank at once take turns; a swizzle spreads a column over the banks.</p>\n");
+    // Unrolled code makes the same tile many times.
+    std::set<std::tuple<std::string, int, Shape, DType, int, std::vector<int>>> drawn;
     for (const Tile& tile : kernel_.tiles) {
+      if (!drawn
+               .emplace(tile.name, key_of(tile.where), tile.shape, tile.dtype, tile.offset % bank_row_bytes,
+                        tile.run_offsets)
+               .second)
+        continue;
       out_.add(
           R"(<figure data-name="{}" data-shape="[{}]" data-size="{}" data-offset="{}" data-run="{}" data-steps="[)",
           tile.name, fmt::format("{}", fmt::join(tile.shape, ",")), size_of(tile.dtype), tile.offset,
@@ -287,8 +299,8 @@ void write_header(const Explanation& explanation, Markup& out) {
     out.add("<nav aria-label=\"Kernels\">\n");
     for (size_t i = 0; i < explanation.kernels.size(); ++i) {
       const Kernel& kernel = explanation.kernels[i];
-      out.add("<a href=\"#kernel-{}\">{}<small>{}{}line {}</small></a>\n", i, kernel.name, kernel.operation,
-              kernel.operation.empty() ? "" : ", ", kernel.where.line);
+      out.add("<a href=\"#kernel-{}\" title=\"{}\">{}<small>{}{}line {}</small></a>\n", i, origin_of(kernel),
+              kernel.name, kernel.operation, kernel.operation.empty() ? "" : ", ", kernel.where.line);
     }
     out.add("</nav>\n");
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "explain/line_table.h"
 #include "explain/printable.h"
 #include "explain/wording.h"
 
@@ -27,7 +28,14 @@ class Terminal {
     const std::vector<Kernel>& kernels = explanation_.kernels;
     put(fmt::format("{} for {}", explanation_.program, explanation_.arch), Style::bold);
     end_with(kernels.size() > 1 ? ": " + counted(kernels.size(), "kernel") : "");
-    for (const Kernel& kernel : kernels) write(kernel);
+    for (auto next = kernels.begin(); next != kernels.end();) {
+      const auto last = std::find_if_not(next + 1, kernels.end(), [&](const Kernel& other) {
+        return !explanation_.has_run && !other.operation.empty() && other.operation == next->operation &&
+               on_same_line(other.where, next->where);
+      });
+      last - next > 1 ? summarize({next, last}) : write(*next);
+      next = last;
+    }
     end_with("");
     end_with(kernels.empty() ? no_kernels : counts_caveat, Style::faint);
     if (explanation_.has_run && !kernels.empty()) end_with(counters_caveat, Style::faint);
@@ -44,6 +52,26 @@ class Terminal {
     put(text, style);
     out_.erase(out_.find_last_not_of(' ') + 1);
     out_ += '\n';
+  }
+
+  /// A device-wide operation has kernels for all sizes, which would drown the user's own.
+  void summarize(std::span<const Kernel> kernels) {
+    const Kernel& first = kernels.front();
+    end_with("");
+    put(fmt::format("== {} kernels", kernels.size()), Style::bold);
+    end_with(fmt::format(": the device-wide {} at {}:{}", first.operation, first.where.file, first.where.line));
+    end_with("   With arguments, those that run are shown in full. The page has them all.", Style::faint);
+    end_with("");
+    const size_t width = kernels.back().name.size();
+    end_with(fmt::format("  {:{}}  threads  registers  spilled bytes  shared bytes  blocks per SM  runs", "", width),
+             Style::faint);
+    for (const Kernel& kernel : kernels)
+      end_with(fmt::format("  {:{}}  {:7}  {:9}  {:13}  {:>12}  {:13}  {}", kernel.name, width, kernel.threads,
+                           kernel.registers, kernel.spill_bytes, grouped(kernel.shared_bytes),
+                           kernel.occupancy.value_or(Occupancy()).blocks,
+                           !kernel.error.empty()       ? kernel.error
+                           : kernel.conditions.empty() ? "always"
+                                                       : condition_of(kernel)));
   }
 
   void write(const Kernel& kernel) {

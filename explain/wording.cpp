@@ -72,7 +72,7 @@ void note_instructions(const Line& line, std::vector<Note>& notes) {
 std::string counters_in_words(const LineReport& report) {
   Words words;
   for (const auto& [field, one, many] : counters)
-    if (report.*field > 0)
+    if (report.*field > 0 || (field == &LineReport::bank_conflicts && report.shared_accesses > 0))
       words.push_back(fmt::format("{} {}", grouped(report.*field), report.*field == 1 ? one : many));
   return joined(words);
 }
@@ -112,7 +112,8 @@ Figure block_figure(const Kernel& kernel) {
 
 Figure spill_figure(const Kernel& kernel) {
   return {"spills", kernel.spill_bytes > 0 ? counted(kernel.spill_bytes, "byte") + " a thread" : "none",
-          kernel.local_bytes > 0 ? counted(kernel.local_bytes, "byte") + " of local memory a thread" : "",
+          kernel.local_bytes > 0 ? "a thread's stack takes " + counted(kernel.local_bytes, "byte") + " of local memory"
+                                 : "",
           kernel.spill_bytes > 0};
 }
 
@@ -179,12 +180,17 @@ std::vector<Figure> figures_of(const Kernel& kernel, bool has_run) {
   return figures;
 }
 
+std::string condition_of(const Kernel& kernel) {
+  if (kernel.conditions.size() > 2) return "if ... and " + kernel.conditions.back();
+  return kernel.conditions.empty() ? "" : "if " + joined(kernel.conditions, " and ");
+}
+
 std::string origin_of(const Kernel& kernel) {
   const std::string what = kernel.is_hand_written     ? "hand-written, and called"
                            : kernel.operation.empty() ? "the kernel"
                                                       : "part of the device-wide " + kernel.operation;
   return fmt::format("{} at {}:{}{}", what, kernel.where.file, kernel.where.line,
-                     kernel.is_conditional ? ", under a host condition" : "");
+                     kernel.conditions.empty() ? "" : ", " + condition_of(kernel));
 }
 
 std::string type_of_tile(const Shape& shape, DType dtype) {

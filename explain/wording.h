@@ -23,7 +23,9 @@ struct Figure {
 };
 std::vector<Figure> figures_of(const Kernel& kernel, bool has_run);
 
-/// Where the kernel comes from, and when it runs.
+/// When the kernel runs: "if n <= 8", with only the innermost of many conditions. Empty if it always does.
+std::string condition_of(const Kernel& kernel);
+/// Where it comes from, and when it runs.
 std::string origin_of(const Kernel& kernel);
 /// "128 x 64 bf16"
 std::string type_of_tile(const Shape& shape, DType dtype);

@@ -125,8 +125,8 @@ struct Kernel {
   Location where;
   std::string operation;  ///< The device-wide operation that it is a part of, such as "sort"; else empty.
   bool is_hand_written = false;
-  bool is_conditional = false;  ///< A host branch decides whether it runs.
-  std::string error;            ///< Why such a kernel does not compile. Only `files` is then filled in.
+  std::vector<std::string> conditions;  ///< Of the host branches that it stands in, outermost first.
+  std::string error;                    ///< Why a kernel in a branch does not compile. Only `files` is then filled in.
   std::vector<Assumption> assumptions;
 
   int threads = 0;        ///< 0 if a hand-written kernel's block is known only at launch.

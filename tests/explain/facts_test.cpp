@@ -286,11 +286,23 @@ TEST(Programs, ShowEachKindOfKernel) {
   EXPECT_EQ(explanation.kernels[1].shared_bytes, 256);
   EXPECT_EQ(line_with(explanation.kernels[1], "y[threadIdx.x] = 2").counters->global_write_bytes, 2 * 256);
   EXPECT_THAT(explanation.kernels[2].launches, IsEmpty());
+  EXPECT_THAT(explanation.kernels[2].conditions, ElementsAre(AllOf(HasSubstr("n"), HasSubstr("0"))));
   EXPECT_THAT(explanation.kernels[2].error, HasSubstr("262144 bytes of shared memory"));
   for (const std::string& shown : {explanation.text(), explanation.html()})
     EXPECT_THAT(shown, AllOf(HasSubstr("device-wide fill"), HasSubstr("in 2 launches"), HasSubstr("does not compile")));
 
   EXPECT_THAT(explain(Builder("idle").finish()).text(), HasSubstr("launches no kernel"));
+}
+
+TEST(Programs, SummarizeADeviceWideOperationUntilItRuns) {
+  Builder T("scan");
+  T.cumsum(T.inout("x", {100'000}, f32));
+  const Device device = simulator();
+  const Module module = device.compile(T.finish());
+  EXPECT_THAT(explain(module).text(), AllOf(HasSubstr(" kernels: the device-wide scan"), Not(HasSubstr("shfl"))));
+  const Explanation explanation = explain(module, {ones(device, {100'000})});
+  EXPECT_THAT(explanation.text(), AllOf(HasSubstr("part of the device-wide scan"), HasSubstr("shfl")));
+  EXPECT_THAT(explanation.kernels, testing::Each(Field(&Kernel::launches, Not(IsEmpty()))));
 }
 
 }  // namespace
