@@ -79,7 +79,7 @@ TEST(LanguagePage, LoopsAndBranches) {
 TEST(LanguagePage, SolvesALinearRecurrence) {
   const auto body = [](Builder& T, const Region& a) {
     const Region g = a(slice(0, 3)), x = a(slice(3, 3));
-    T.scan(T.zip(g, x), [&](auto left, auto right) {
+    T.scan(T.zip(g, x), [&](const auto& left, const auto& right) {
       auto [g0, x0] = left;
       auto [g1, x1] = right;
       return T.tuple(g0 * g1, g1 * x0 + x1);
