@@ -69,6 +69,13 @@ void note_instructions(const Line& line, std::vector<Note>& notes) {
   if (!plain.empty()) notes.push_back({"other", "", joined(plain)});
 }
 
+void note_barriers(const Line& line, const Kernel& kernel, std::vector<Note>& notes) {
+  const bool is_gone =
+      !kernel.ptx.empty() && std::ranges::count(line.instructions, "bar.sync", &Instruction::spelling) == 0;
+  for (const Barrier& barrier : line.barriers)
+    notes.push_back({"barrier", "", barrier.reason + (is_gone ? "; NVRTC then moved, merged or dropped it" : "")});
+}
+
 std::string counters_in_words(const LineReport& report) {
   Words words;
   for (const auto& [field, one, many] : counters)
@@ -160,7 +167,7 @@ std::vector<Note> notes_on(const Line& line, const Kernel& kernel) {
   note_storage(line, kernel, notes);
   note_widths(line, notes);
   note_instructions(line, notes);
-  for (const Barrier& barrier : line.barriers) notes.push_back({"barrier", "", barrier.reason});
+  note_barriers(line, kernel, notes);
   if (line.counters) notes.push_back({"ran", "", counters_in_words(*line.counters)});
   return without_repeats(notes);
 }

@@ -50,7 +50,7 @@ TEST(Printable, KeepsTextAndEscapesTheRest) {
   EXPECT_EQ(printable("größe → 😀"), "größe → 😀");
   EXPECT_EQ(printable("é\tb\t\tc"), "é   b       c");
   EXPECT_EQ(printable(std::string_view("\x1b[2J\n\0\x7f", 7)), R"(\x1b[2J\x0a\x00\x7f)");
-  EXPECT_EQ(printable("\xC2\x9B \xE2\x80\xAE"), R"(\u009b \u202e)");  // NOLINT(misc-misleading-bidirectional)
+  EXPECT_EQ(printable("\xC2\x9B \xE2\x80\xAE"), R"(\u009b \u202e)");
   // Latin-1, an overlong slash, a surrogate, and a character cut short.
   EXPECT_EQ(printable("\xE9 \xC0\xAF \xED\xA0\x80 \xE2\x82"), R"(\xe9 \xc0\xaf \xed\xa0\x80 \xe2\x82)");
   EXPECT_LT(printable(std::string(1 << 20, 'x')).size(), 3000);
