@@ -33,3 +33,5 @@ foreach(name IN ITEMS
   add_test(NAME samples.${name} COMMAND sample_${name})
   set_tests_properties(samples.${name} PROPERTIES LABELS samples TIMEOUT 600)
 endforeach()
+
+add_subdirectory(pytorch)
