@@ -6,8 +6,8 @@ set(TILEPP_BENCH_ARCH sm_90 CACHE STRING "The earliest GPU that runs the CUB pee
 tilepp_compile_cuda(cub_peers cub_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
 tilepp_compile_cuda(cub_peers cub_device_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
 tilepp_add_library(bench
-  SOURCES device_benchmarks.cpp matrix_benchmarks.cpp peer_process.cpp tile_benchmarks.cpp timing.cpp workload.cpp
-    ${cub_peers}
+  SOURCES device_benchmarks.cpp matrix_benchmarks.cpp peer_process.cpp sweep.cpp tile_benchmarks.cpp timing.cpp
+    workload.cpp ${cub_peers}
   USES tilepp::tilepp CUDA::toolkit)
 
 add_library(kernel_bench_main OBJECT kernel_bench.cpp)

@@ -1,15 +1,44 @@
 // The host-level scan, sort and top-k. Their shapes are dynamic, so the kernels are picked at launch.
 
+#include <fmt/core.h>
 #include <tilepp/dsl.h>
 
 #include <algorithm>
 
 #include "bench/benchmark.h"
+#include "ops/expand.h"
 
 namespace tilepp::bench {
 namespace {
 
-Benchmark cumsum(std::string name, index_t rows, index_t columns, int axis) {
+/// Other values for some of the scan's tiles.
+struct ScanSweep {
+  std::string members;
+  std::vector<std::pair<std::string, ops::ScanTiles>> candidates;
+};
+
+ScanSweep sweep_of(std::string name, ops::ScanTiles::Block ops::ScanTiles::* member, int least_bytes) {
+  ScanSweep sweep{std::move(name)};
+  for (int bytes = least_bytes; bytes <= 65536; bytes *= 2) {
+    for (const int threads : {128, 256, 512}) {
+      // A thread holds 4 to 64 accumulators.
+      if (bytes / threads < 16 || bytes / threads > 256) continue;
+      auto& [label, tiles] =
+          sweep.candidates.emplace_back(fmt::format("bytes={} threads={}", bytes, threads), ops::ScanTiles());
+      tiles.*member = {bytes, threads};
+    }
+  }
+  return sweep;
+}
+
+ScanSweep looping_sweep() {
+  ScanSweep sweep{"enough_blocks and looping_threads", {{"enough_blocks=8192", {.enough_blocks = 8192}}}};
+  for (const int threads : {128, 512, 1024})
+    sweep.candidates.push_back({fmt::format("looping_threads={}", threads), {.looping_threads = threads}});
+  return sweep;
+}
+
+Benchmark cumsum(std::string name, index_t rows, index_t columns, int axis, const ScanSweep& sweep) {
   const auto program = [=] {
     Builder T("cumsum");
     const Extents shape = {T.dynamic("rows"), T.dynamic("columns")};
@@ -17,6 +46,13 @@ Benchmark cumsum(std::string name, index_t rows, index_t columns, int axis) {
     T.cumsum(x, T.output("y", shape, f32), {.dim = axis});
     return T.finish();
   };
+  std::vector<Tuning> tunings = {{default_tuning, program}};
+  for (const auto& candidate : sweep.candidates) {
+    const auto expanded = [program, tiles = candidate.second] {
+      return Program(std::make_shared<ir::Function>(ops::expand_device_operations(program().function(), tiles)));
+    };
+    tunings.push_back({candidate.first, expanded});
+  }
   const auto answer = [=](Arrays sums) {
     const index_t step = axis == 0 ? columns : 1;
     for (index_t row = 1 - axis; row < rows; ++row)
@@ -26,7 +62,8 @@ Benchmark cumsum(std::string name, index_t rows, index_t columns, int axis) {
   return {.name = std::move(name),
           .operation = "cumsum",
           .axis = axis,
-          .tunings = {{"default", program}},
+          .tunings = tunings,
+          .default_in = "ops/scan_tiles.h: " + sweep.members,
           .shapes = {{"x", {rows, columns}}},
           // Whole numbers around 0, whose sums are exact in any order.
           .element = [](float random) { return static_cast<float>(static_cast<int>(random * 31) - 15); },
@@ -62,7 +99,7 @@ Benchmark sort(std::string name, index_t rows, index_t columns, DType index_dtyp
   };
   return {.name = std::move(name),
           .operation = index_dtype == i64 ? "sort" : "",
-          .tunings = {{"default", program}},
+          .tunings = {{default_tuning, program}},
           .shapes = {{"x", {rows, columns}}},
           .answer = [=](const Arrays& inputs) { return sorted_rows(inputs[0], columns, columns, false); },
           .cub = index_dtype == i32 ? cub_device_sort : nullptr};
@@ -80,7 +117,7 @@ Benchmark top_k(const std::string& name, index_t rows, index_t columns, index_t 
   return {.name = name + "_k" + std::to_string(k),
           .operation = "topk",
           .keywords = {{"k", k}},
-          .tunings = {{"default", program}},
+          .tunings = {{default_tuning, program}},
           .shapes = {{"x", {rows, columns}}},
           .answer = [=](const Arrays& inputs) { return sorted_rows(inputs[0], columns, k, true); }};
 }
@@ -89,17 +126,20 @@ Benchmark top_k(const std::string& name, index_t rows, index_t columns, index_t 
 
 std::vector<Benchmark> device_benchmarks(bool small) {
   const auto size = [&](index_t on_gpu, index_t on_simulator) { return small ? on_simulator : on_gpu; };
-  return {cumsum("cumsum_one_row", 1, size(1 << 28, 1 << 15), 1),
-          cumsum("cumsum_short_rows", size(1 << 24, 2048), 4, 1), cumsum("cumsum_odd_rows", size(1 << 19, 64), 101, 1),
-          cumsum("cumsum_long_rows", size(4096, 2), size(65536, 8192), 1),
-          cumsum("cumsum_many_columns", size(4096, 256), size(65536, 64), 0),
-          sort("sort_short_rows", size(1 << 17, 16), 128), sort("sort_rows", size(4096, 1), 4096),
-          sort("sort_vocabulary", size(64, 2), size(1 << 17, 1 << 14)), sort("sort_one_row", 1, size(1 << 24, 1 << 14)),
-          sort("sort_one_row_i32", 1, size(1 << 24, 1 << 14), i32), top_k("topk_short_rows", size(1 << 18, 32), 64, 8),
-          top_k("topk_vocabulary", size(256, 2), size(1 << 17, 1 << 14), 50),
-          top_k("topk_one_row", 1, size(1 << 24, 1 << 14), 4096),
-          // Last, because PyTorch takes seconds over it.
-          cumsum("cumsum_few_columns", size(1 << 24, 8192), 4, 0)};
+  using Tiles = ops::ScanTiles;
+  return {
+      cumsum("cumsum_one_row", 1, size(1 << 28, 1 << 15), 1, sweep_of("long_row", &Tiles::long_row, 8192)),
+      cumsum("cumsum_short_rows", size(1 << 24, 2048), 4, 1, sweep_of("short_rows", &Tiles::short_rows, 4096)),
+      cumsum("cumsum_odd_rows", size(1 << 19, 64), 101, 1, sweep_of("end_to_end", &Tiles::end_to_end, 8192)),
+      cumsum("cumsum_long_rows", size(4096, 2), size(65536, 8192), 1, looping_sweep()),
+      cumsum("cumsum_many_columns", size(4096, 256), size(65536, 64), 0, looping_sweep()),
+      sort("sort_short_rows", size(1 << 17, 16), 128), sort("sort_rows", size(4096, 1), 4096),
+      sort("sort_vocabulary", size(64, 2), size(1 << 17, 1 << 14)), sort("sort_one_row", 1, size(1 << 24, 1 << 14)),
+      sort("sort_one_row_i32", 1, size(1 << 24, 1 << 14), i32), top_k("topk_short_rows", size(1 << 18, 32), 64, 8),
+      top_k("topk_vocabulary", size(256, 2), size(1 << 17, 1 << 14), 50),
+      top_k("topk_one_row", 1, size(1 << 24, 1 << 14), 4096),
+      // Last, because PyTorch takes seconds over it.
+      cumsum("cumsum_few_columns", size(1 << 24, 8192), 4, 0, sweep_of("long_columns", &Tiles::long_columns, 8192))};
 }
 
 }  // namespace tilepp::bench

@@ -4,10 +4,12 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "bench/benchmark.h"
 #include "bench/peer_process.h"
+#include "bench/sweep.h"
 #include "bench/timing.h"
 #include "runtime/cuda_backend.h"
 
@@ -21,10 +23,12 @@ struct Settings {
   bool list = false;
   bool describe = false;
   bool sweep = false;
+  bool small = false;
   bool no_cub = false;
   bool matrix = false;
   std::vector<std::string> changes;
   std::string peer;
+  std::string swept_results;
 };
 
 constexpr const char* launch_benchmark = "launch";
@@ -59,18 +63,47 @@ class Contest {
   /// Returns whether every contender was right.
   bool run(const Settings& settings) {
     const runtime::ContextScope scope = backend_.enter();
-    if (benchmark_.flops == 0) record("copy", "default", [&](Json& result) { copy(result); });
-    if (peer_) record("torch", "default", [&](Json& result) { start_peer(result); });
-    for (const Tuning& tuning : benchmark_.tunings) {
-      const bool first = &tuning == &benchmark_.tunings.front();
-      if (first || settings.sweep || !settings.changes.empty())
-        record("tilepp", tuning.label, [&](Json& result) { ours(tuning, result); });
-      if (first && benchmark_.cub && !settings.no_cub) record("cub", "default", [&](Json& result) { cub(result); });
+    // The sweep goes first, as only it survives a kernel that faults or hangs.
+    std::optional<TuneReport> swept;
+    if (settings.sweep && benchmark_.tunings.size() > 1)
+      record("winner", default_tuning, [&](Json& result) { swept = tune(result); });
+    if (benchmark_.flops == 0) record("copy", default_tuning, [&](Json& result) { copy(result); });
+    if (peer_) record("torch", default_tuning, [&](Json& result) { start_peer(result); });
+    for (size_t i = 0; i < benchmark_.tunings.size(); ++i) {
+      if (settings.sweep && i != 0 && !(swept && i == swept->chosen)) continue;
+      record("tilepp", benchmark_.tunings[i].label, [&](Json& result) {
+        if (swept && swept->trials[i].outcome == Trial::Outcome::failed)
+          throw std::runtime_error(swept->trials[i].reason);
+        ours(benchmark_.tunings[i], result);
+      });
     }
+    if (benchmark_.cub && !settings.no_cub) record("cub", default_tuning, [&](Json& result) { cub(result); });
     return all_right_;
   }
 
  private:
+  /// Prints each candidate's trial, and describes the winner in `result`.
+  TuneReport tune(Json& result) {
+    TuneReport report = sweep(benchmark_, workload_, device_);
+    fmt::print("{}, whose default is in {}. {}", benchmark_.name, benchmark_.default_in, report.str());
+    for (const Trial& trial : report.trials) {
+      Json line = {{"benchmark", benchmark_.name},
+                   {"contender", "candidate"},
+                   {"tuning", trial.label},
+                   {"default_in", benchmark_.default_in},
+                   {"outcome", name_of(trial.outcome)}};
+      if (trial.microseconds) line["microseconds"] = *trial.microseconds;
+      if (!trial.reason.empty()) line["reason"] = trial.reason;
+      print(line);
+      all_right_ = all_right_ && (trial.outcome == Trial::Outcome::right || trial.outcome == Trial::Outcome::refused);
+    }
+    const Trial& chosen = report.trials[report.chosen];
+    result["tuning"] = report.timed ? chosen.label : "none, without a GPU";
+    result["default_in"] = benchmark_.default_in;
+    if (report.timed) result["microseconds"] = *chosen.microseconds;
+    return report;
+  }
+
   void record(const char* contender, const std::string& tuning, const std::function<void(Json&)>& measure) {
     const Tensor& first = workload_.tensors().front();
     Json result = {{"benchmark", benchmark_.name}, {"contender", contender},          {"tuning", tuning},
@@ -179,14 +212,33 @@ void report_launch_cost(const Device& device) {
   const bool on_gpu = device.kind() == DeviceKind::gpu;
   const LaunchCost cost = launch_cost(device, on_gpu ? 200 : 1);
   for (const auto& [contender, microseconds] : {std::pair("tilepp", cost.module), {"driver", cost.bare_driver}}) {
-    Json result = {{"benchmark", launch_benchmark}, {"contender", contender}, {"tuning", "default"}};
+    Json result = {{"benchmark", launch_benchmark}, {"contender", contender}, {"tuning", default_tuning}};
     if (on_gpu) result["microseconds"] = microseconds;
     print(result);
   }
 }
 
-std::vector<Benchmark> tuned_matrix_benchmarks(const Settings& settings, bool small) {
-  std::vector<Benchmark> benchmarks = matrix_benchmarks(small);
+/// Prints the best value of each default that the sweeps in a file of this program's results have tried.
+void report_best_defaults(const std::string& path) {
+  std::map<std::string, SweptTimes> by_default;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    const Json result = Json::parse(line);
+    if (result["contender"] == "candidate" && result.contains("microseconds"))
+      by_default[result["default_in"]][result["benchmark"]][result["tuning"]] = result["microseconds"];
+  }
+  for (const auto& [default_in, times] : by_default) {
+    const std::optional<BestDefault> best = best_default(times);
+    Json result = {{"default_in", default_in}, {"best", best ? best->tuning : "none is right throughout"}};
+    if (best && best->speedup) result["speedup"] = std::round(*best->speedup * 1000) / 1000;
+    for (const auto& [benchmark, by_tuning] : times) result["benchmarks"].push_back(benchmark);
+    print(result);
+  }
+}
+
+std::vector<Benchmark> chosen_benchmarks(const Settings& settings, bool small) {
+  std::vector<Benchmark> benchmarks = settings.matrix ? matrix_benchmarks(small) : tile_benchmarks(small);
+  if (!settings.matrix) std::ranges::move(device_benchmarks(small), std::back_inserter(benchmarks));
   for (Benchmark& benchmark : benchmarks) {
     if (!settings.sweep) benchmark.tunings.resize(1);
     for (const std::string& changes : settings.changes) benchmark.add_tuning(changes);
@@ -195,15 +247,20 @@ std::vector<Benchmark> tuned_matrix_benchmarks(const Settings& settings, bool sm
 }
 
 bool run(const Settings& settings) {
+  if (!settings.swept_results.empty()) {
+    report_best_defaults(settings.swept_results);
+    return true;
+  }
   const Device device = Device::open();
   if (device.kind() == DeviceKind::reference) throw std::runtime_error("benchmarks need a GPU or the simulator");
-  const bool small = device.kind() != DeviceKind::gpu;
-  std::vector<Benchmark> benchmarks =
-      settings.matrix ? tuned_matrix_benchmarks(settings, small) : tile_benchmarks(small);
-  if (!settings.matrix) std::ranges::move(device_benchmarks(small), std::back_inserter(benchmarks));
+  const std::vector<Benchmark> benchmarks =
+      chosen_benchmarks(settings, settings.small || device.kind() != DeviceKind::gpu);
   if (settings.list) {
-    for (const Benchmark& benchmark : benchmarks) fmt::print("{}\n", benchmark.name);
     if (!settings.matrix) fmt::print("{}\n", launch_benchmark);
+    // Those that tell a default come first, in case time runs out.
+    for (const bool tunes : {true, false})
+      for (const Benchmark& benchmark : benchmarks)
+        if (benchmark.default_in.empty() != tunes) fmt::print("{}\n", benchmark.name);
     return true;
   }
   if (settings.describe) {
@@ -235,7 +292,10 @@ int main(int argc, char** argv) {
   app.add_option("names", settings.names, "The benchmarks to run");
   app.add_flag("--list", settings.list, "Print the benchmarks' names");
   app.add_flag("--describe", settings.describe, "Print the device and the benchmarks' inputs as JSON");
-  app.add_flag("--sweep", settings.sweep, "Also time other thread counts and tile sizes");
+  app.add_flag("--sweep", settings.sweep, "Tune thread counts and tile sizes, and also time the winner");
+  app.add_option("--best-defaults", settings.swept_results, "Sum up the sweeps in a file of this program's JSON lines")
+      ->check(CLI::ExistingFile);
+  app.add_flag("--small", settings.small, "Take the simulator's sizes on a GPU too");
   app.add_flag("--no-cub", settings.no_cub, "Leave CUB out");
   CLI::Option* matrix = app.add_flag("--matrix", settings.matrix, "Take the matrix benchmarks, GEMM and attention");
   app.add_option("--with", settings.changes, "Also time this tiling, such as 'n=128 stages=3 cluster=1'")

@@ -40,14 +40,22 @@ Tiling changed(Tiling tiling, const std::string& changes) {
   return tiling;
 }
 
-void add_tunings(Benchmark& benchmark, std::initializer_list<const char*> sweep) {
-  benchmark.tunings = {{"default", [with = benchmark.with] { return with(""); }}};
-  for (const char* changes : sweep) benchmark.add_tuning(changes);
+using Changes = std::initializer_list<std::string_view>;
+
+/// The default; each of the `tiles` with each of the `schedules`; and the `others`.
+void add_tunings(Benchmark& benchmark, Changes tiles, Changes schedules, Changes others) {
+  benchmark.tunings = {{default_tuning, [with = benchmark.with] { return with(""); }}};
+  for (const std::string_view tile : tiles)
+    for (const std::string_view schedule : schedules)
+      if (!tile.empty() || !schedule.empty())
+        benchmark.add_tuning(fmt::format("{}{}{}", tile, tile.empty() || schedule.empty() ? "" : " ", schedule));
+  for (const std::string_view changes : others) benchmark.add_tuning(std::string(changes));
 }
 
 Benchmark gemm_benchmark(std::string name, index_t size) {
   Benchmark benchmark{.name = std::move(name),
                       .operation = "gemm",
+                      .default_in = "samples/gemm/kernel.h: gemm_tiling",
                       .shapes = {{"a", {size, size}}, {"b", {size, size}}},
                       .relative = 0x1p-8,
                       .absolute = 1e-2,
@@ -61,9 +69,11 @@ Benchmark gemm_benchmark(std::string name, index_t size) {
   benchmark.with = [](const std::string& changes) {
     return samples::gemm(bf16, changed(samples::gemm_tiling, changes));
   };
-  add_tunings(benchmark,
-              {"cluster=1", "persistent=0", "persistent=0 cluster=1", "stages=3", "group=1", "group=4", "group=8",
-               "group=16", "m=256 n=128", "n=192", "n=128 stages=5", "specialize=0 cluster=1", "tma=0 cluster=1"});
+  add_tunings(benchmark, {"", "m=256 n=128", "n=192", "n=128 stages=6", "k=32 stages=7"},
+              {"", "cluster=1", "persistent=0", "persistent=0 cluster=1"},
+              {"group=1", "group=4", "group=8", "group=16", "persistent=0 group=4", "persistent=0 group=16",
+               "m=192 n=192 threads=384", "n=128 stages=3 persistent=0 cluster=1", "specialize=0 cluster=1",
+               "tma=0 cluster=1"});
   return benchmark;
 }
 
@@ -72,6 +82,7 @@ Benchmark attention_benchmark(const std::string& name, const Shape& shape, bool 
   Benchmark benchmark{
       .name = causal ? "causal_" + name : name,
       .operation = causal ? "causal_attention" : "attention",
+      .default_in = "samples/attention/kernel.h: attention_tiling",
       .shapes = {{"q", shape}, {"k", shape}, {"v", shape}},
       .relative = 2e-3,
       .absolute = causal ? 3e-4 : 1e-4,  // The first causal rows average few rounded weights.
@@ -83,8 +94,8 @@ Benchmark attention_benchmark(const std::string& name, const Shape& shape, bool 
   benchmark.with = [=](const std::string& changes) {
     return samples::attention(depth, causal, f16, changed(samples::attention_tiling, changes));
   };
-  add_tunings(benchmark, {"persistent=1", "stages=3", "n=64 stages=4", "n=176", "m=192 n=96 threads=384",
-                          "m=64 n=64 threads=128", "cluster=2", "specialize=0", "tma=0"});
+  add_tunings(benchmark, {"", "stages=3", "n=176", "n=96 stages=3", "m=192 n=96 threads=384"},
+              {"", "persistent=1", "cluster=2"}, {"n=64 stages=4", "m=64 n=64 threads=128", "specialize=0", "tma=0"});
   return benchmark;
 }
 
@@ -94,10 +105,13 @@ std::vector<Benchmark> matrix_benchmarks(bool small) {
   if (small)
     return {gemm_benchmark("gemm_256", 256), attention_benchmark("attention_256", {1, 256, 1, 128}, false),
             attention_benchmark("attention_256", {1, 256, 1, 128}, true)};
-  std::vector<Benchmark> all = {gemm_benchmark("gemm_4096", 4096), gemm_benchmark("gemm_8192", 8192)};
-  for (const bool causal : {false, true}) {
-    all.push_back(attention_benchmark("attention_4k", {4, 4096, 16, 128}, causal));
-    all.push_back(attention_benchmark("attention_16k", {1, 16384, 16, 128}, causal));
+  // One of each kind first, in case time runs out.
+  std::vector<Benchmark> all;
+  for (const bool large : {false, true}) {
+    all.push_back(large ? gemm_benchmark("gemm_8192", 8192) : gemm_benchmark("gemm_4096", 4096));
+    for (const bool causal : {false, true})
+      all.push_back(large ? attention_benchmark("attention_16k", {1, 16384, 16, 128}, causal)
+                          : attention_benchmark("attention_4k", {4, 4096, 16, 128}, causal));
   }
   return all;
 }

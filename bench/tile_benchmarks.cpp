@@ -10,6 +10,7 @@
 #include "samples/row_cumsum/kernel.h"
 #include "samples/softmax/kernel.h"
 #include "samples/transpose/kernel.h"
+#include "tune/threads.h"
 
 namespace tilepp::bench {
 namespace {
@@ -18,23 +19,23 @@ constexpr int columns = peer_columns;
 
 /// The sample as it stands, then with each number of threads.
 std::vector<Tuning> by_threads(const std::function<Program()>& usual, const std::function<Program(int)>& with) {
-  std::vector<Tuning> tunings = {{"default", usual}};
-  for (const int threads : {128, 256, 512, 1024})
+  std::vector<Tuning> tunings = {{default_tuning, usual}};
+  for (const int threads : {64, 128, 256, 512, 1024})
     tunings.push_back({fmt::format("threads={}", threads), [=] { return with(threads); }});
   return tunings;
 }
 
-/// Applies `change` to each row of a copy of `values`.
+/// Applies `change` to each row of `values`.
 Arrays by_rows(std::vector<float> values, const std::function<void(std::span<float>)>& change) {
-  for (size_t start = 0; start < values.size(); start += columns) change({&values[start], columns});
+  tuning::in_parallel(values.size() / columns, 0, [&](size_t row) { change({&values[row * columns], columns}); });
   Arrays answer;
   answer.push_back(std::move(values));
   return answer;
 }
 
 Benchmark row_cumsum(index_t rows) {
-  const auto answer = [](const Arrays& inputs) {
-    return by_rows(inputs[0], [](std::span<float> row) {
+  const auto answer = [](Arrays inputs) {
+    return by_rows(std::move(inputs[0]), [](std::span<float> row) {
       double sum = 0;
       for (float& value : row) value = static_cast<float>(sum += value);
     });
@@ -43,6 +44,7 @@ Benchmark row_cumsum(index_t rows) {
           .operation = "cumsum",
           .tunings = by_threads([] { return samples::row_cumsum(columns); },
                                 [](int threads) { return samples::row_cumsum(columns, threads); }),
+          .default_in = "samples/row_cumsum/kernel.h: threads",
           .shapes = {{"x", {rows, columns}}},
           .answer = answer,
           .absolute = 1e-3,
@@ -50,8 +52,8 @@ Benchmark row_cumsum(index_t rows) {
 }
 
 Benchmark softmax(index_t rows) {
-  const auto answer = [](const Arrays& inputs) {
-    return by_rows(inputs[0], [](std::span<float> row) {
+  const auto answer = [](Arrays inputs) {
+    return by_rows(std::move(inputs[0]), [](std::span<float> row) {
       const float peak = std::ranges::max(row);
       double total = 0;
       for (float& value : row) total += value = std::exp(value - peak);
@@ -62,6 +64,7 @@ Benchmark softmax(index_t rows) {
           .operation = "softmax",
           .tunings = by_threads([] { return samples::softmax(columns); },
                                 [](int threads) { return samples::softmax(columns, f32, threads); }),
+          .default_in = "samples/softmax/kernel.h: threads",
           .shapes = {{"x", {rows, columns}}},
           .answer = answer,
           .relative = 1e-4,
@@ -69,8 +72,8 @@ Benchmark softmax(index_t rows) {
 }
 
 Benchmark rms_norm(index_t rows) {
-  const auto answer = [](const Arrays& inputs) {
-    return by_rows(inputs[0], [&](std::span<float> row) {
+  const auto answer = [](Arrays inputs) {
+    return by_rows(std::move(inputs[0]), [&](std::span<float> row) {
       double squares = 0;
       for (const float value : row) squares += value * value;
       const double scale = 1 / std::sqrt(squares / columns + peer_epsilon);
@@ -81,6 +84,7 @@ Benchmark rms_norm(index_t rows) {
           .operation = "rms_norm",
           .tunings = by_threads([] { return samples::rms_norm(columns); },
                                 [](int threads) { return samples::rms_norm(columns, f32, threads); }),
+          .default_in = "samples/rms_norm/kernel.h: threads",
           .shapes = {{"x", {rows, columns}}, {"weight", {columns}}},
           .scalars = {{"epsilon", peer_epsilon}},
           .answer = answer,
@@ -89,9 +93,9 @@ Benchmark rms_norm(index_t rows) {
 }
 
 Benchmark transpose(index_t rows, index_t width) {
-  std::vector<Tuning> tunings = {{"default", [] { return samples::transpose(); }}};
+  std::vector<Tuning> tunings = {{default_tuning, [] { return samples::transpose(); }}};
   for (const auto& [size, threads] : {std::pair(32, 64), {32, 128}, {32, 256}, {64, 128}, {64, 512}, {128, 512}})
-    tunings.push_back({fmt::format("tile={} threads={}", size, threads),
+    tunings.push_back({fmt::format("size={} threads={}", size, threads),
                        [tile = size, count = threads] { return samples::transpose(f32, tile, count); }});
   const auto answer = [=](const Arrays& inputs) {
     Arrays turned(1);
@@ -105,6 +109,7 @@ Benchmark transpose(index_t rows, index_t width) {
   return {.name = "transpose",
           .operation = "transpose",
           .tunings = tunings,
+          .default_in = "samples/transpose/kernel.h: size and threads",
           .shapes = {{"x", {rows, width}}},
           .answer = answer};
 }

@@ -5,21 +5,40 @@
 #include <random>
 
 #include "bench/benchmark.h"
-#include "ir/scalar.h"
+#include "tune/compare.h"
+#include "tune/threads.h"
 
 namespace tilepp::bench {
 namespace {
 
-std::vector<float> random_values(index_t count, float (*element)(float), uint64_t& state) {
-  std::vector<float> values(count);
-  for (float& value : values) {
-    state = state * 6364136223846793005U + 1442695040888963407U;
-    value = element(static_cast<float>(state >> 40) * 0x1p-24F);
-  }
+/// Fills the tensor with random elements, and returns them as its dtype rounds them.
+std::vector<float> fill_at_random(const Tensor& tensor, float (*element)(float), uint64_t seed) {
+  constexpr size_t part_size = 1 << 20;
+  const DType dtype = tensor.dtype();
+  std::vector<float> values(tensor.size());
+  std::vector<std::byte> narrow(dtype == f32 ? 0 : values.size() * size_of(dtype));
+  tuning::in_parallel((values.size() + part_size - 1) / part_size, 0, [&](size_t part) {
+    std::mt19937_64 random(seed << 32 | part);
+    for (size_t i = part * part_size; i < std::min((part + 1) * part_size, values.size()); ++i) {
+      values[i] = element(static_cast<float>(random() >> 40) * 0x1p-24F);
+      if (dtype == f32) continue;
+      const ir::Scalar rounded = ir::Scalar::from_double(values[i], dtype);
+      rounded.write(&narrow[i * size_of(dtype)]);
+      values[i] = static_cast<float>(rounded.to_double());
+    }
+  });
+  tensor.write(dtype == f32 ? static_cast<const void*>(values.data()) : narrow.data(), dtype);
   return values;
 }
 
 }  // namespace
+
+/// Whole outputs, or some elements of the only one.
+struct Workload::Answer {
+  Arrays arrays;
+  NamedTensors tensors;  ///< Over the arrays.
+  std::vector<std::pair<index_t, double>> samples;
+};
 
 Workload::Workload(const Benchmark& benchmark, const Device& device) : benchmark_(benchmark) {
   const Program program = benchmark.tunings.front().program();
@@ -27,7 +46,6 @@ Workload::Workload(const Benchmark& benchmark, const Device& device) : benchmark
   const std::vector<Shape> shapes = infer_shapes(program, benchmark.shapes, benchmark.scalars);
   tensors_.reserve(parameters.size());  // The arguments point into it.
   Arrays inputs;
-  uint64_t state = 1;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const ParameterInfo& parameter = parameters[i];
     if (parameter.role == ParameterInfo::Role::scalar) {
@@ -38,18 +56,30 @@ Workload::Workload(const Benchmark& benchmark, const Device& device) : benchmark
     arguments_.emplace_back(tensor);
     if (parameter.role == ParameterInfo::Role::output) {
       outputs_.emplace_back(parameter.name, tensor);
-      continue;
+    } else {
+      inputs.push_back(fill_at_random(tensor, benchmark.element, i));
     }
-    inputs.push_back(random_values(tensor.size(), benchmark.element, state));
-    tensor.write(inputs.back().data(), f32);
-    if (parameter.dtype != f32) inputs.back() = tensor.download<float>();  // As rounded.
   }
-  if (benchmark.answer) answer_ = benchmark.answer(inputs);
+  answer_ = std::async(std::launch::async, &Workload::work_out_answer, this, std::move(inputs));
+}
+
+std::shared_ptr<const Workload::Answer> Workload::work_out_answer(Arrays inputs) const {
+  const auto answer = std::make_shared<Answer>();
   std::mt19937_64 random;
-  for (int sample = 0; sample < benchmark.samples; ++sample) {
-    const auto position = static_cast<index_t>(random() % outputs_.at(0).second.size());
-    samples_.emplace_back(position, benchmark.element_answer(inputs, position));
+  answer->samples.resize(benchmark_.samples);
+  for (auto& [position, value] : answer->samples)
+    position = static_cast<index_t>(random() % outputs_.at(0).second.size());
+  tuning::in_parallel(answer->samples.size(), 0, [&](size_t i) {
+    answer->samples[i].second = benchmark_.element_answer(inputs, answer->samples[i].first);
+  });
+  if (benchmark_.answer) answer->arrays = benchmark_.answer(std::move(inputs));
+  const Device host = Device::open({.kind = DeviceKind::reference});
+  for (size_t i = 0; i < answer->arrays.size(); ++i) {
+    const auto& [name, output] = outputs_.at(i);
+    const Tensor all = host.wrap(answer->arrays[i].data(), {std::ssize(answer->arrays[i])}, f32);
+    answer->tensors.emplace(name, all.view(output.shape()));
   }
+  return answer;
 }
 
 uint64_t Workload::bytes() const {
@@ -58,38 +88,35 @@ uint64_t Workload::bytes() const {
   return total;
 }
 
+const NamedTensors& Workload::answer() const { return answer_.get()->tensors; }
+
 void Workload::poison_outputs() const {
   for (const auto& [name, tensor] : outputs_) tensor.poison();
 }
 
-bool Workload::is_close(double result, double answer) const {
-  return std::abs(result - answer) <= benchmark_.relative * std::abs(answer) + benchmark_.absolute;
-}
-
-std::string Workload::check_samples() const {
-  const auto& [name, tensor] = outputs_.at(0);
-  const auto bytes = static_cast<size_t>(size_of(tensor.dtype()));
-  std::vector<uint8_t> bits(tensor.size() * bytes);
-  tensor.read(bits.data(), tensor.dtype());
-  for (size_t at = 0; at < bits.size(); at += bytes)
-    if (std::all_of(&bits[at], &bits[at] + bytes, [](uint8_t byte) { return byte == 0xFF; }))
-      return fmt::format("element {} of {} was not written", at / bytes, name);
-  for (const auto& [position, answer] : samples_)
-    if (const double result = ir::Scalar::read(&bits[position * bytes], tensor.dtype()).to_double();
-        !is_close(result, answer))
-      return fmt::format("element {} of {} is {}, not {}", position, name, result, answer);
+std::string Workload::check_output(const std::string& name, const Tensor& tensor) const {
+  const tuning::Values result(tensor, 0);
+  const Answer& answer = *answer_.get();
+  const Tolerance tolerance{benchmark_.relative, benchmark_.absolute};
+  const auto complaint = [&](index_t at, double right) {
+    return fmt::format("element {} of {} is {}, not {}", result.indices_of(at), name, result[at].to_double(), right);
+  };
+  if (benchmark_.answer) {
+    const auto whole = tuning::Values::of_constant(answer.tensors.at(name), 0);
+    const std::optional<index_t> at = tuning::find_difference(result, whole, {tolerance}, 0);
+    return at ? complaint(*at, whole[*at].to_double()) : "";
+  }
+  if (const std::optional<index_t> at = tuning::find_unwritten(result, nullptr, 0))
+    return fmt::format("element {} of {} was not written", result.indices_of(*at), name);
+  for (const auto& [at, right] : answer.samples)
+    if (!(std::abs(result[at].to_double() - right) <= tolerance.relative * std::abs(right) + tolerance.absolute))
+      return complaint(at, right);
   return {};
 }
 
 std::string Workload::check_outputs() const {
-  if (!samples_.empty()) return check_samples();
-  for (size_t output = 0; output < outputs_.size(); ++output) {
-    const std::vector<float> result = outputs_[output].second.download<float>();
-    const std::vector<float>& answer = answer_.at(output);
-    for (size_t i = 0; i < result.size(); ++i)
-      if (!is_close(result[i], answer.at(i)))
-        return fmt::format("element {} of {} is {}, not {}", i, outputs_[output].first, result[i], answer[i]);
-  }
+  for (const auto& [name, tensor] : outputs_)
+    if (std::string wrong = check_output(name, tensor); !wrong.empty()) return wrong;
   return {};
 }
 

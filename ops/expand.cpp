@@ -44,7 +44,8 @@ class Relocator : public ir::Cloner {
 /// Traces what replaces one operation.
 class Expansion {
  public:
-  Expansion(const ir::Function& function, const Location& where) : T(function.name, where), where_(where) {
+  Expansion(const ir::Function& function, const Location& where, const ScanTiles& scan_tiles)
+      : T(function.name, where), where_(where), scan_tiles_(scan_tiles) {
     T.trace().function().dims = function.dims;
   }
 
@@ -61,7 +62,7 @@ class Expansion {
     const ir::View& to = node.destinations[0];
     const Monoid monoid{node.combiner.kind, accumulator_type(node.combiner.kind, from->dtype, to->dtype)};
     const Region source = same(from, to) ? region(from) : apart_from({to}, from, monoid.identity());
-    scan(T, {source, region(to), node.axis, monoid, node.reverse, node.exclusive});
+    scan(T, {source, region(to), node.axis, monoid, node.reverse, node.exclusive, scan_tiles_});
   }
 
   void trace(const ir::Sort& node) { sort(T, sort_job(node)); }
@@ -94,11 +95,12 @@ class Expansion {
 
   Builder T;
   Location where_;
+  const ScanTiles& scan_tiles_;
 };
 
 class Expander : public ir::Rewriter {
  public:
-  explicit Expander(const ir::Function& function) : function_(function) {}
+  Expander(const ir::Function& function, const ScanTiles& scan_tiles) : function_(function), scan_tiles_(scan_tiles) {}
 
   ir::Expr rewrite_expr(const ir::Expr& expr) override { return expr; }
 
@@ -120,20 +122,21 @@ class Expander : public ir::Rewriter {
       if (as_integer(extent) == 0) return;
       has_elements = both(has_elements, 0 < extent);
     }
-    Expansion expansion(function_, stmt.where());
+    Expansion expansion(function_, stmt.where(), scan_tiles_);
     expansion.trace(node);
     // The branch also ends the life of the temporaries, and spares the kernels from dividing by zero.
     out.push_back(ir::make(stmt.where(), ir::If{has_elements, expansion.finish(), {}}));
   }
 
   const ir::Function& function_;
+  const ScanTiles& scan_tiles_;
 };
 
 }  // namespace
 
-ir::Function expand_device_operations(const ir::Function& function) {
+ir::Function expand_device_operations(const ir::Function& function, const ScanTiles& scan_tiles) {
   ir::Function expanded = function;
-  expanded.body = Expander(function).rewrite_block(function.body);
+  expanded.body = Expander(function, scan_tiles).rewrite_block(function.body);
   return expanded;
 }
 

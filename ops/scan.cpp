@@ -10,13 +10,7 @@
 namespace tilepp::ops {
 namespace {
 
-/// Blocks that keep a large GPU's memory busy.
-constexpr int enough_blocks = 1024;
 constexpr int sector_bytes = 32;
-/// The accumulators of a block that scans whole lines, and of one that looks back. The second are more, since they must
-/// keep memory busy while other blocks wait.
-constexpr int tile_bytes = 16384;
-constexpr int look_back_bytes = 32768;
 
 int elements_in(int bytes, const ScanJob& job) { return bytes / std::max(size_of(job.monoid.dtype), 4); }
 bool scans_rows(const ScanJob& job) { return job.axis == job.source.rank() - 1; }
@@ -44,37 +38,40 @@ Expr accumulator_at(Builder& T, const ScanJob& job, const std::vector<Expr>& ind
 
 /// Blocks loop along their lines if there are enough of them, or if the lines are short.
 void scan_long_lines(Builder& T, const ScanJob& job, int lines) {
-  // With 128 threads a row's tile takes the fewest registers, so that a multiprocessor holds four.
-  const ScanTile part{elements_in(look_back_bytes, job) / lines, lines, lines == 1 ? 128 : 256};
+  const ScanTiles::Block& block = lines == 1 ? job.tiles.long_row : job.tiles.long_columns;
+  const ScanTile part{elements_in(block.bytes, job) / lines, lines, block.threads};
   std::vector<Expr> blocks = other_extents(job);
   if (lines > 1) blocks.back() = T.ceildiv(blocks.back(), lines);
-  choose(T, {{product(blocks) >= enough_blocks || job.source.shape(job.axis) <= part.length,
-              [&] { scan_within_blocks(T, job, {Tiling::whole, lines}); }},
+  choose(T, {{product(blocks) >= job.tiles.enough_blocks || job.source.shape(job.axis) <= part.length,
+              [&] { scan_within_blocks(T, job, {Tiling::whole, lines, job.tiles.looping_threads}); }},
              {true, [&] { scan_across_blocks(T, job, part); }}});
 }
 
 void scan_rows(Builder& T, const ScanJob& job) {
   if (job.source.rank() == 1) return scan_long_rows(T, job);
   const Expr length = job.source.shape(-1);
-  const int elements = elements_in(tile_bytes, job);
+  const int elements = elements_in(job.tiles.short_rows.bytes, job);
   std::vector<Case> cases;
   if (is_dense(job.source) && is_dense(job.destination)) {
     // Tiles of rows waste memory traffic on rows that start within a sector, and threads on rows under half their
     // width.
     const int per_sector = sector_bytes / std::min(size_of(job.source.dtype()), size_of(job.destination.dtype()));
     const Expr width = index_t{1} << T.ceildiv(T.ceil_log2(T.min(length, elements)), 2) * 2;
+    const ScanTile part{elements_in(job.tiles.end_to_end.bytes, job), 1, job.tiles.end_to_end.threads};
     cases.push_back({length != 4 && (length % per_sector != 0 || 2 * length < width),
-                     [&] { scan_end_to_end(T, job, {elements_in(look_back_bytes, job)}); }});
+                     [&, part] { scan_end_to_end(T, job, part); }});
   }
   for (int width = 4; width < elements; width *= 4)
-    cases.push_back({length <= width, [&, width] { scan_within_blocks(T, job, {width, elements / width}); }});
+    cases.push_back({length <= width, [&, width] {
+                       scan_within_blocks(T, job, {width, elements / width, job.tiles.short_rows.threads});
+                     }});
   cases.push_back({true, [&] { scan_long_rows(T, job); }});
   choose(T, cases);
 }
 
 void scan_columns(Builder& T, const ScanJob& job) {
   const Expr strip = T.min(job.source.shape(-1), warp_size);
-  const Expr has_lines_for_all = strip == warp_size && product(other_extents(job)) >= enough_blocks * 256;
+  const Expr has_lines_for_all = strip == warp_size && product(other_extents(job)) >= job.tiles.enough_blocks * 256;
   std::vector<Case> cases = {
       {job.source.shape(job.axis) * strip <= 2048 || has_lines_for_all, [&] { scan_within_threads(T, job); }}};
   for (int columns = 4; columns < warp_size; columns *= 2)

@@ -3,6 +3,7 @@
 // Device-wide scans, traced at host level. Each reads and writes every element once.
 
 #include "ops/monoid.h"
+#include "ops/scan_tiles.h"
 
 namespace tilepp::ops {
 
@@ -14,6 +15,7 @@ struct ScanJob {
   Monoid monoid;
   bool reverse = false;
   bool exclusive = false;
+  ScanTiles tiles = {};
 };
 
 /// Picks among the kernels below by shape.
@@ -23,9 +25,9 @@ void scan_long_rows(Builder& T, const ScanJob& job);
 
 /// What one block takes.
 struct ScanTile {
-  int length;     ///< Along the scanned axis.
-  int lines = 1;  ///< Neighbouring rows if the last axis is scanned; else neighbouring columns.
-  int threads = 256;
+  int length;  ///< Along the scanned axis.
+  int lines;   ///< Neighbouring rows if the last axis is scanned; else neighbouring columns.
+  int threads;
 };
 
 /// A block takes whole lines. `tile.length` covers them, or is Tiling::whole, and the block then loops.

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "ir/float_format.h"
+#include "runtime/backend.h"
 #include "runtime/shapes.h"
 #include "runtime/stopwatch.h"
 #include "tune/threads.h"
@@ -136,10 +137,22 @@ double share_of(DType dtype) {
 }  // namespace
 
 Values::Values(const Tensor& tensor)
-    : tensor_(tensor),
-      size_(tensor.size()),
-      bytes_(std::make_unique_for_overwrite<std::byte[]>(size_ * size_of(tensor.dtype()))) {
+    : tensor_(tensor), size_(tensor.size()), first_(static_cast<const std::byte*>(tensor.data())) {}
+
+Values::Values(const Tensor& tensor, int jobs) : Values(tensor) {
+  const size_t bytes = size_ * size_of(dtype());
+  copy_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
+  first_ = copy_.get();
+  // In a virtual machine, the first touch of the pages takes seconds for each gigabyte.
+  constexpr size_t part_bytes = 1 << 22;
+  in_parallel(bytes / part_bytes, jobs, [&](size_t part) { std::memset(&copy_[part * part_bytes], 0, part_bytes); });
   refresh();
+}
+
+Values Values::of_constant(const Tensor& tensor, int jobs) {
+  const bool is_on_host = runtime::Backend::of(tensor).kind() == DeviceKind::reference;
+  return is_on_host && tensor.strides() == runtime::dense_strides(tensor.shape()) ? Values(tensor)
+                                                                                  : Values(tensor, jobs);
 }
 
 std::string Values::indices_of(index_t position) const {

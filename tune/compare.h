@@ -11,21 +11,27 @@ namespace tilepp::tuning {
 /// A tensor's elements, in row-major order.
 class Values {
  public:
-  explicit Values(const Tensor& tensor);
+  /// A copy, whose room is made by `jobs` threads.
+  Values(const Tensor& tensor, int jobs);
+  /// Of a tensor that does not change. One that lies in the host's memory in this order needs no copy.
+  static Values of_constant(const Tensor& tensor, int jobs);
 
-  /// Reads the tensor again, which is much faster than making new room.
-  void refresh() { tensor_.read(bytes_.get(), dtype()); }
+  /// Copies the tensor again, which is much faster than making new room.
+  void refresh() { tensor_.read(copy_.get(), dtype()); }
   DType dtype() const { return tensor_.dtype(); }
   index_t size() const { return size_; }
-  const std::byte* address_of(index_t position) const { return bytes_.get() + position * size_of(dtype()); }
+  const std::byte* address_of(index_t position) const { return first_ + position * size_of(dtype()); }
   ir::Scalar operator[](index_t position) const { return ir::Scalar::read(address_of(position), dtype()); }
   /// "(2, 3)"
   std::string indices_of(index_t position) const;
 
  private:
+  explicit Values(const Tensor& tensor);
+
   Tensor tensor_;
   index_t size_;
-  std::unique_ptr<std::byte[]> bytes_;
+  std::unique_ptr<std::byte[]> copy_;
+  const std::byte* first_;
 };
 
 /// How far a float may be from its answer: the user's tolerance, or `share` of the answer's size plus a typical one's.

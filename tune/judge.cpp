@@ -33,7 +33,7 @@ void Judge::add_answer(const std::string& name, const Tensor& answer) {
   if (answer.shape() != shape)
     fail(where_, "`expected` has shape {} for '{}', but the argument has shape {}", runtime::to_string(answer.shape()),
          name, runtime::to_string(shape));
-  answer_.emplace_back(answer);
+  answer_.push_back(Values::of_constant(answer, options_.jobs));
 }
 
 std::string Judge::examine(size_t candidate, const Run& run) {
@@ -50,7 +50,7 @@ std::string Judge::examine(size_t candidate, const Run& run) {
 void Judge::read_results() {
   for (Values& values : latest_) values.refresh();
   while (latest_.size() < subjects_.size())
-    latest_.emplace_back(workspace_.tensors().at(subjects_[latest_.size()].name));
+    latest_.emplace_back(workspace_.tensors().at(subjects_[latest_.size()].name), options_.jobs);
 }
 
 std::string Judge::find_gap(const Run& run) const {
@@ -58,7 +58,7 @@ std::string Judge::find_gap(const Run& run) const {
     if (!subjects_[i].must_be_written || !find_unwritten(latest_[i], nullptr, options_.jobs)) continue;
     // All ones may be a result, such as -1. It is then there again after a start from zeros.
     if (!run(Workspace::Fill::zeros)) return "its second run failed";
-    const Values again(workspace_.tensors().at(subjects_[i].name));
+    const Values again(workspace_.tensors().at(subjects_[i].name), options_.jobs);
     if (const auto at = find_unwritten(latest_[i], &again, options_.jobs))
       return fmt::format("element {} of '{}' was not written{}", again.indices_of(*at), subjects_[i].name,
                          is_voting_ ? "; if it need not be, give tune a `check`" : "");

@@ -208,8 +208,8 @@ class Tuner {
 
   [[noreturn]] void report_lost_context(size_t candidate, const Error& error) const {
     memory_.set_fault(codes_[candidate], "it faulted: " + error.message());
-    fail(where_, "{} faulted, and this process can no longer use the GPU: {}. {}", labels_[candidate], error.message(),
-         way_out());
+    throw LostContext(where_, fmt::format("{} faulted, and this process can no longer use the GPU: {}. {}",
+                                          labels_[candidate], error.message(), way_out()));
   }
 
   void report_hang(size_t candidate) {

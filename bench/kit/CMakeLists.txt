@@ -20,8 +20,8 @@ endfunction()
 
 get_directory_property(samples DIRECTORY ${Tilepp_SOURCE_DIR}/samples BUILDSYSTEM_TARGETS)
 add_to_kit(samples ${samples})
-add_to_kit(tests kernels_test runtime_test)
-add_to_kit(export export_gpu_test)
+add_to_kit(tests kernels_test runtime_test tune_test)
+add_to_kit(export export_gpu_test pytorch_kernels)
 add_to_kit(bench kernel_bench)
 
 # Every library but libc's and the Toolkit's.
@@ -30,11 +30,16 @@ install(RUNTIME_DEPENDENCY_SET gpu_kit
   LIBRARY DESTINATION lib ${in_kit})
 install(PROGRAMS run DESTINATION . ${in_kit})
 install(FILES matrix_peers.py torch_peers.py DESTINATION bench ${in_kit})
+install(DIRECTORY ${Tilepp_SOURCE_DIR}/samples/pytorch DESTINATION export ${in_kit} FILES_MATCHING PATTERN *.py)
 
 set(trial ${CMAKE_CURRENT_BINARY_DIR}/trial)
 add_test(NAME kit.install COMMAND ${CMAKE_COMMAND} --install ${Tilepp_BINARY_DIR} --component gpu-kit --prefix ${trial})
 add_test(NAME kit.run
   COMMAND ${trial}/run --device sim --jobs 2 --out ${trial}/results --cuda ${CUDAToolkit_BIN_DIR}/..
-          --stages tests,samples,bench --tests Module.RunsOnTwoStreamsFromTwoThreads --samples row_cumsum)
+          --stages tests,samples,bench --tests Module.RunsOnTwoStreamsFromTwoThreads --samples row_cumsum
+          --no-sweep)
+add_test(NAME kit.sweep
+  COMMAND ${Tilepp_SOURCE_DIR}/tests/tune/rehearse-sweep ${trial} $<TARGET_FILE_DIR:scripted_libcuda>
+          ${CUDAToolkit_BIN_DIR}/..)
 set_tests_properties(kit.install PROPERTIES FIXTURES_SETUP gpu_kit)
-set_tests_properties(kit.run PROPERTIES FIXTURES_REQUIRED gpu_kit TIMEOUT 600)
+set_tests_properties(kit.run kit.sweep PROPERTIES FIXTURES_REQUIRED gpu_kit TIMEOUT 600)

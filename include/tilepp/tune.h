@@ -72,6 +72,12 @@ struct TuneReport {
   std::string str() const;
 };
 
+/// A candidate's kernel has faulted, after which a process cannot use the GPU. The next process skips that candidate.
+class LostContext : public Error {
+ public:
+  using Error::Error;
+};
+
 template <class Config>
 struct Tuned {
   Config config;
@@ -89,7 +95,7 @@ std::pair<Module, TuneReport> tune_numbered(const Device& device, const std::fun
 }  // namespace tuning
 
 /// Calls `build` on each candidate, on this thread; it may throw to refuse one. The programs must have the same
-/// parameters. Throws if no candidate is right, if nothing tells which are, or if one's fault costs the GPU's context.
+/// parameters. Throws an Error if no candidate is right or nothing tells which are, and LostContext if one faults.
 template <class Config, std::invocable<const Config&> Build>
 Tuned<Config> tune(const Device& device, Build build, const std::vector<Config>& candidates,
                    const std::vector<Argument>& arguments, const TuneOptions& options = {},

@@ -17,6 +17,7 @@ using enum Outcome;
 class Checks : public testing::Test {
  protected:
   Tuned<std::string> tune_twice(const Names& candidates, TuneOptions options = {}) const {
+    options.reuse = false;
     options.messages = messages.stream();
     return tune(device, twice, candidates, {x, y}, options);
   }
@@ -139,8 +140,8 @@ TEST(Tune, KeepsLayoutsAndLeavesTheCallersTensorsAlone) {
 index_t difference(const std::vector<double>& result, const std::vector<double>& answer, DType dtype,
                    DType input = i32) {
   const Device host = Device::open({.kind = DeviceKind::reference});
-  const tuning::Values ours(host.upload(result, {std::ssize(result)}, dtype));
-  const tuning::Values theirs(host.upload(answer, {std::ssize(answer)}));
+  const tuning::Values ours(host.upload(result, {std::ssize(result)}, dtype), 2);
+  const tuning::Values theirs(host.upload(answer, {std::ssize(answer)}), 2);
   return tuning::find_difference(ours, theirs, {.share = tuning::usual_share(dtype, {&input, 1})}, 2).value_or(-1);
 }
 

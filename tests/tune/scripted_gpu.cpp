@@ -3,9 +3,8 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
-
-#include "runtime/cuda_backend.h"
 
 namespace tilepp::test {
 namespace {
@@ -26,7 +25,7 @@ std::string ptx_in(const char* cubin) {
 
 }  // namespace
 
-ScriptedGpu::ScriptedGpu(const sim::Options& options) : simulator_(options), arch_(options.arch) {
+ScriptedGpu::ScriptedGpu(const sim::Options& options) : simulator_(options) {
   gpu = this;
   table_.driver_get_version = [](int* version) {
     *version = gpu->driver_version;
@@ -42,11 +41,6 @@ ScriptedGpu::ScriptedGpu(const sim::Options& options) : simulator_(options), arc
   script_events();
 }
 
-Device ScriptedGpu::open() const {
-  const DeviceOptions options{.arch = arch_, .print = [](std::string_view) {}};
-  return Device(std::make_shared<runtime::CudaBackend>(table_, simulator_.device(), options, nullptr));
-}
-
 void ScriptedGpu::script_kernels() {
   table_.module_load_data = [](CUmodule* module, const void* cubin) {
     gpu->on_load();
@@ -58,14 +52,15 @@ void ScriptedGpu::script_kernels() {
     gpu->names_[*function].assign(name, 0, std::string_view(name).rfind("_kernel"));
     return result;
   };
-  table_.launch_kernel = [](CUfunction function, auto... rest) {
-    if (gpu->fault_) return gpu->fault_;
+  table_.launch_kernel = [](CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned threads,
+                            auto... rest) {
+    if (gpu->fault) return gpu->fault;
     const std::string& name = gpu->names_.at(function);
     ++gpu->launches[name];
-    gpu->now += gpu->microseconds({name, gpu->now, std::exchange(gpu->is_cold_, false)});
-    const CUresult result = sim::driver().launch_kernel(function, rest...);
+    gpu->now += gpu->microseconds({name, threads, gpu->now, std::exchange(gpu->is_cold_, false)});
+    const CUresult result = sim::driver().launch_kernel(function, grid_x, grid_y, grid_z, threads, rest...);
     if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) return result;
-    gpu->fault_ = result;
+    if (result != CUDA_SUCCESS) gpu->fault = result;
     return CUDA_SUCCESS;
   };
 }
@@ -74,18 +69,18 @@ void ScriptedGpu::script_memory() {
   table_.memset_d8_async = [](CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
     gpu->now += fill_microseconds;
     gpu->is_cold_ |= bytes > l2_bytes;
-    return gpu->fault_ ? gpu->fault_ : sim::driver().memset_d8_async(to, value, bytes, stream);
+    return gpu->fault ? gpu->fault : sim::driver().memset_d8_async(to, value, bytes, stream);
   };
   table_.memcpy_dtod_async = [](auto... arguments) {
     gpu->now += fill_microseconds;
-    return gpu->fault_ ? gpu->fault_ : sim::driver().memcpy_dtod_async(arguments...);
+    return gpu->fault ? gpu->fault : sim::driver().memcpy_dtod_async(arguments...);
   };
 }
 
 void ScriptedGpu::script_events() {
   table_.event_record = [](CUevent event, CUstream stream) {
     gpu->stamps_[event] = {gpu->now, false};
-    return gpu->fault_ ? gpu->fault_ : sim::driver().event_record(event, stream);
+    return gpu->fault ? gpu->fault : sim::driver().event_record(event, stream);
   };
   table_.event_destroy = [](CUevent event) {
     gpu->stamps_.erase(event);
@@ -93,7 +88,7 @@ void ScriptedGpu::script_events() {
   };
   table_.ctx_synchronize = [] {
     for (auto& [event, stamp] : gpu->stamps_) stamp.is_done = true;
-    return gpu->fault_ ? gpu->fault_ : sim::driver().ctx_synchronize();
+    return gpu->fault ? gpu->fault : sim::driver().ctx_synchronize();
   };
   table_.event_elapsed_time = [](float* milliseconds, CUevent start, CUevent end) {
     if (const CUresult result = sim::driver().event_elapsed_time(milliseconds, start, end)) return result;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <tilepp/runtime.h>
-
 #include <map>
 #include <mutex>
 
@@ -20,20 +18,21 @@ class ScriptedGpu {
   /// What the script knows of a launch.
   struct Launch {
     std::string kernel;  ///< Without its "_kernel".
-    double now;          ///< Microseconds of work so far.
-    bool is_cold;        ///< A memset has emptied L2 since the last kernel.
+    unsigned threads;
+    double now;    ///< Microseconds of work so far.
+    bool is_cold;  ///< A memset has emptied L2 since the last kernel.
   };
 
   explicit ScriptedGpu(const sim::Options& options = {});
   ScriptedGpu(const ScriptedGpu&) = delete;
 
-  /// It must not outlive this object.
-  Device open() const;
+  CUdevice device() const { return simulator_.device(); }
   const DriverTable& driver() const { return table_; }
 
   std::function<double(const Launch&)> microseconds = [](const Launch&) { return 1000.0; };
   std::function<void()> on_load = [] {};  ///< Called on the thread that loads a cubin.
   int driver_version = CUDA_VERSION;
+  CUresult fault = CUDA_SUCCESS;  ///< Once set, the context is lost.
   double now = 0;
   std::map<std::string, int> launches;  ///< By kernel.
 
@@ -48,13 +47,11 @@ class ScriptedGpu {
   void script_events();
 
   sim::Simulator simulator_;
-  std::string arch_;
   DriverTable table_ = sim::driver();
   std::mutex names_mutex_;
   std::map<CUfunction, std::string> names_;
   std::map<CUevent, Stamp> stamps_;
   bool is_cold_ = true;
-  CUresult fault_ = CUDA_SUCCESS;
 };
 
 }  // namespace tilepp::test

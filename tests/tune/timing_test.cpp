@@ -5,6 +5,7 @@
 #include <latch>
 #include <utility>
 
+#include "runtime/cuda_backend.h"
 #include "tests/tune/scripted_gpu.h"
 #include "tests/tune/support.h"
 
@@ -26,12 +27,17 @@ class Timing : public testing::Test {
   /// As in a new process: only the disk cache is left.
   void restart(const sim::Options& options = {}) { gpu.emplace(options).microseconds = as_named; }
 
+  Device open() const {
+    return Device(
+        std::make_shared<runtime::CudaBackend>(gpu->driver(), gpu->device(), DeviceOptions{.arch = "sm_90a"}, nullptr));
+  }
+
   Tuned<std::string> tune_on(const Device& device, const Names& candidates, TuneOptions options, index_t n) const {
     options.messages = messages.stream();
     return tune(device, build, candidates, {device.upload(counting(n), {n}), device.empty({n}, f32)}, options);
   }
   TuneReport report(const Names& candidates, const TuneOptions& options = {.seconds = 0.02}, index_t n = length) const {
-    return tune_on(gpu->open(), candidates, options, n).report;
+    return tune_on(open(), candidates, options, n).report;
   }
 
   const std::string folder = testing::TempDir() + "tilepp-tune-" + std::to_string(getpid());
@@ -42,7 +48,7 @@ class Timing : public testing::Test {
 };
 
 TEST_F(Timing, PicksTheFastestOfThoseThatAreRight) {
-  const Device device = gpu->open();
+  const Device device = open();
   const Tuned best = tune_on(device, {"a_3000", "wrong_10", "b_2000", "c_9000"}, {.seconds = INFINITY}, length);
   EXPECT_EQ(best.config, "b_2000");
   EXPECT_EQ(best.module.program().name(), "b_2000");
@@ -99,7 +105,7 @@ TEST_F(Timing, GivesEveryRunTheSameInOutTensors) {
     }
     return T.finish();
   };
-  const Device device = gpu->open();
+  const Device device = open();
   const Tensor calls = device.upload(std::vector{0}, {1});
   for (const bool cold : {true, false}) {
     const Tuned best = tune(device, once, {64, 32}, {calls}, {.seconds = 0.01, .cold_cache = cold});
@@ -203,7 +209,7 @@ TEST_F(Timing, NamesACandidateThatFaultsAndSkipsItNextTime) {
   EXPECT_THAT(outcomes(second), ElementsAre(right, failed, right));
   EXPECT_THAT(second.trials[1].reason, HasSubstr("in an earlier run, it faulted"));
   EXPECT_EQ(second.chosen, 2);
-  expect_error([&] { report(candidates, {.reuse = false}); }, {"trap_1 faulted", "Leave that candidate out"}, 0);
+  EXPECT_THROW(report(candidates, {.reuse = false}), LostContext);
 }
 
 TEST_F(Timing, RemembersAHangOnlyIfItNeverEnded) {
