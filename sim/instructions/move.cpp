@@ -47,10 +47,13 @@ Action decode_mov(Decoder& decoder) {
 
 Action decode_cvta(Decoder& decoder) {
   const bool from_generic = decoder.take("to");
-  const bool is_shared = decoder.space() == Space::shared;
+  const Space space = decoder.space();
   if (scalar_type(decoder).bits != 64) Decoder::reject("the simulator has only 64-bit generic addresses");
-  const u64 kept = is_shared ? 0xffffffff : ~u64{0};
-  const u64 base = is_shared && !from_generic ? region_start(kSharedRegion) : 0;
+  // Code may keep an address in either of these windows in 32 bits.
+  const bool is_window = space == Space::shared || (space == Space::parameter && !from_generic);
+  const u64 kept = is_window ? 0xffffffff : ~u64{0};
+  const u64 base =
+      is_window && !from_generic ? region_start(space == Space::shared ? kSharedRegion : kParameterRegion) : 0;
   return decode_lanewise(decoder, [=](u64 address) { return base + (address & kept); }, kU64);
 }
 

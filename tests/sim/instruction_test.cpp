@@ -166,6 +166,9 @@ TEST(Instructions, Memory) {
       {"st.u8 [%rd0+1], 0x80; ld.global.nc.L1::no_allocate.s8 %r1, [%rd0+1]", 0xffffff80},
       {".shared .b32 s; cvta.shared.u64 %rd1, s; st.u32 [%rd1], 7; ld.shared.u32 %r1, [s]", 7},
       {".local .align 8 .b8 a[8]; st.local.v2.u32 [a], {1, 2}; cvta.local.u64 %rd1, a; ld.u32 %r1, [%rd1+4]", 2},
+      {"mov.b32 %r2, out; cvt.u64.u32 %rd1, %r2; cvta.param.u64 %rd1, %rd1; ld.u64 %rd1, [%rd1];"
+       "st.u32 [%rd1], 5; ld.u32 %r1, [%rd0]",
+       5},
       {"red.inc.u32 [%rd0], 1; red.inc.u32 [%rd0], 1; atom.dec.u32 %r2, [%rd0], 9; ld.u32 %r1, [%rd0]", 9},
       {"red.min.s32 [%rd0], -4; atom.cas.b16 %h1, [%rd0], 0xfffc, 1; atom.exch.b32 %r1, [%rd0], 0", 0xffff0001},
       {"red.global.add.f32 [%rd0], 0f00000001; ld.u32 %r1, [%rd0]", 0},
