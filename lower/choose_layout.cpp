@@ -13,6 +13,7 @@ using namespace ir;
 namespace {
 
 constexpr int cache_line_bytes = 128;
+constexpr int max_vector_bytes = 16;
 /// Accesses that a thread has in flight: in a loop that is unrolled whole, and in one trip of a longer one.
 constexpr int64_t max_unrolled_accesses = 16;
 constexpr int64_t accesses_per_trip = 4;
@@ -55,6 +56,26 @@ Vector choose_vector(const std::vector<int64_t>& shape, const LayoutWishes& wish
     }
   }
   return vector;
+}
+
+/// A scan is cheapest with few, long runs. Global memory would not coalesce them, but a swizzle spreads them over the
+/// banks, as long as each quarter of a warp stays on one line.
+int lengthened_run(int width, const std::vector<int64_t>& shape, const Vector& vector, const LayoutWishes& wishes,
+                   int threads) {
+  const auto allows = [&](const LayoutWishes::Run& run) {
+    return run.may_be_swizzled && run.axis == vector.axis && width * run.element_bytes == max_vector_bytes;
+  };
+  if (wishes.runs.empty() || !std::ranges::all_of(wishes.runs, allows) ||
+      std::ranges::count(wishes.scanned_axes, vector.axis) == 0)
+    return width;
+  const auto fits = [&](int longer) {
+    const int64_t runs = shape[vector.axis] / longer;
+    const bool fills_lanes = runs % warp_size == 0 || runs == warp_size / 2 || runs == warp_size / 4;
+    return longer * vector.element_bytes <= cache_line_bytes && shape[vector.axis] % longer == 0 && fills_lanes &&
+           saturating_product(shape) / longer % threads == 0;
+  };
+  while (fits(2 * width)) width *= 2;
+  return width;
 }
 
 /// Axes from the one whose elements lie closest together.
@@ -130,6 +151,7 @@ Layout choose_layout(const std::vector<int64_t>& shape, const LayoutWishes& wish
   std::vector<Split> splits(shape.size());
   int& width = splits[vector.axis].elements = vector.width;
   while (width > 1 && (shape[vector.axis] % width != 0 || saturating_product(shape) / width < threads)) width /= 2;
+  width = lengthened_run(width, shape, vector, wishes, threads);
   const std::vector<int> order = fastest_first(static_cast<int>(shape.size()), vector);
   assign_lanes(shape, order, vector, splits);
   assign_warps(shape, order, wishes, threads / warp_size, splits);

@@ -12,10 +12,13 @@ struct LayoutWishes {
     int width;
     int element_bytes;
     bool is_global;
+    bool may_be_swizzled;  ///< It is in a shared tile whose order is still open.
   };
   std::vector<Run> runs;
   /// Axes that are scanned or reduced, and so cost an exchange if warps share them.
   std::vector<int> combined_axes;
+  /// Those of them that are scanned, and so cost a round of shuffles for each run that a thread holds.
+  std::vector<int> scanned_axes;
 };
 
 /// A layout that spans `shape`, with wide and coalesced accesses, and with work for every thread where there is enough.

@@ -161,6 +161,7 @@ class Solver {
       for (LayoutWishes::Run run : node->summary.wishes.runs)
         if (run.axis = to_seed[run.axis]; run.axis >= 0) wishes.runs.push_back(run);
       for (const int axis : node->summary.wishes.combined_axes) wishes.combined_axes.push_back(to_seed[axis]);
+      for (const int axis : node->summary.wishes.scanned_axes) wishes.scanned_axes.push_back(to_seed[axis]);
       for (const FragmentUse& use : node->summary.uses) {
         if (!use.is_full || !seen.insert(use.fragment.get()).second) continue;
         for (const auto& [other, other_use] : full_users_[use.fragment]) {

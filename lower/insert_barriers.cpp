@@ -60,7 +60,10 @@ class BarrierInserter {
       // One barrier before a loop is cheaper than one in it.
       const bool is_loop = stmt.as<For>() || stmt.as<Loop>();
       const Touches touches = touches_of(stmt, is_loop || stmt.as<Threads>());
-      const auto [earlier, later] = first_conflict(pending, touches);
+      // What has been waited for is needed on either path of a branch, so one barrier before it serves both.
+      const bool has_waited = std::ranges::count(pending, Touch::Moment::finish, &Touch::moment) > 0;
+      const Touches ahead = stmt.as<If>() && has_waited ? touches_of(stmt, true) : touches;
+      const auto [earlier, later] = first_conflict(pending, ahead);
       if (earlier) out.push_back(make(stmt.where(), Barrier{}));
       if (earlier && decisions_)
         decisions_->barriers.push_back(

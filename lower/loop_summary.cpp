@@ -42,6 +42,7 @@ class Summarizer {
   LoopSummary of_lines(const std::vector<Buffer>& values, const std::vector<Buffer>& totals, int axis) {
     summary_.capacity = *static_shape(values[0]->shape);
     summary_.wishes.combined_axes = {axis};
+    if (summary_.stmt.as<FragmentScan>()) summary_.wishes.scanned_axes = {axis};
     AxisMap axes(summary_.capacity.size());
     for (int k = 0; k < std::ssize(axes); ++k) axes[k] = summary_.capacity[k] > 1 ? k : -1;
     for (const Buffer& fragment : values) add_use(fragment, axes, false);
@@ -86,8 +87,9 @@ class Summarizer {
       const int bytes = size_of(pointer.dtype);
       const int64_t width =
           std::gcd<int64_t>(std::max(alignment / bytes, 1), lowering_.analyzer.divisor(loop.extents[axis]));
-      summary_.wishes.runs.push_back(
-          {axis, may_be_wide ? static_cast<int>(width) : 1, bytes, pointer.buffer->space == Space::global});
+      const bool is_global = pointer.buffer->space == Space::global;
+      summary_.wishes.runs.push_back({axis, may_be_wide ? static_cast<int>(width) : 1, bytes, is_global,
+                                      !is_global && !lowering_.swizzles.contains(pointer.buffer)});
     }
   }
 

@@ -26,6 +26,8 @@ class Flattener : public Rewriter {
 Block bind_indices(const Lowering& lowering, const DeviceKernel& device,
                    std::unordered_map<Variable, Variable>& narrowed) {
   const ThreadGroup& group = lowering.group;
+  // Signed on purpose. If NVRTC knows the lane's high bits, it turns the sums in addresses into ORs, and their
+  // constants no longer become the instructions' own.
   std::vector<std::pair<Variable, Expr>> indices = {{group.thread, device.thread},
                                                     {group.lane, Expr(device.thread) % warp_size},
                                                     {group.warp, Expr(device.thread) / warp_size}};

@@ -150,14 +150,70 @@ class Swizzler : public AnalyzingRewriter {
     Linear outside = sum.filtered([&](const Linear::Term& term) { return term.factor % period == 0; });
     inside.constant = sum.constant % period;
     outside.constant = sum.constant - inside.constant;
-    const Expr mask = constant((((int64_t{1} << bits) - 1) << base) / pointer.unit);
-    const Expr flips = call(Op::bit_and, {call(Op::shr, {inside.expr(), constant(shift)}), mask});
-    pointer.offset = outside.expr() + call(Op::bit_xor, {inside.expr(), flips});
+    pointer.offset = outside.expr() + flipped(inside, (((int64_t{1} << bits) - 1) << base) / pointer.unit, shift);
     return pointer;
   }
 
+  void rewrite_stmt(const Stmt& stmt, Block& out) override {
+    if (const auto* loop = stmt.as<For>(); loop && loop->kind == For::Kind::unrolled) unrolled_.insert(loop->index);
+    AnalyzingRewriter::rewrite_stmt(stmt, out);
+  }
+
  private:
+  /// `offset` with its bits in `mask` flipped by those `shift` places above.
+  ///
+  /// XOR distributes over terms that share no bits. So a thread swizzles its own part once, and each unrolled access
+  /// XORs that with one constant and adds another. Neither NVRTC nor ptxas finds this reliably.
+  Expr flipped(const Linear& offset, int64_t mask, int shift) const {
+    const auto flips = [&](const Linear& part) {
+      return (bits_of(part) >> shift & mask) == 0
+                 ? constant(0)
+                 : call(Op::bit_and, {call(Op::shr, {part.expr(), constant(shift)}), constant(mask)});
+    };
+    const Linear own = offset.filtered([&](const Linear::Term& term) { return !becomes_constant(term.atom); });
+    Linear fixed = offset.filtered([&](const Linear::Term& term) { return becomes_constant(term.atom); });
+    fixed.constant = offset.constant;
+    const int64_t fixed_bits = bits_of(fixed);
+    if ((bits_of(own) & fixed_bits) != 0) return exclusive_or(offset.expr(), flips(offset));
+    const auto part_in = [&](int64_t wanted) {
+      if ((fixed_bits & wanted) == 0) return constant(0);
+      return (fixed_bits & ~wanted) == 0 ? fixed.expr()
+                                         : call(Op::bit_and, {fixed.expr(), constant(fixed_bits & wanted)});
+    };
+    return exclusive_or(exclusive_or(own.expr(), flips(own)), exclusive_or(part_in(mask), flips(fixed))) +
+           part_in(~mask);
+  }
+
+  static Expr exclusive_or(const Expr& a, const Expr& b) {
+    return as_integer(a) == 0 ? b : as_integer(b) == 0 ? a : call(Op::bit_xor, {a, b});
+  }
+
+  bool becomes_constant(const Expr& atom) const {
+    bool is_fixed = !atom->reads_state;
+    for_each_node(
+        atom, [&](const Expr& node) { is_fixed &= !node.as<Variable>() || unrolled_.contains(*node.as<Variable>()); });
+    return is_fixed;
+  }
+
+  /// A mask of the bits that may be set.
+  int64_t bits_of(const Linear& sum) const {
+    const auto spanned = [&](const Linear& part) -> int64_t {
+      const Interval values = analyzer_.range(part);
+      if (!values.within({0, INT32_MAX})) return -1;
+      const int64_t divisor = std::max<int64_t>(analyzer_.divisor(part), 1);
+      return ((int64_t{1} << std::bit_width(static_cast<uint64_t>(values.high))) - 1) & -(divisor & -divisor);
+    };
+    int64_t bits = sum.constant;
+    for (const Linear::Term& term : sum.terms) {
+      const int64_t more = spanned(Linear{{term}});
+      if ((bits & more) != 0) return spanned(sum);  // It may carry.
+      bits |= more;
+    }
+    return bits;
+  }
+
   Lowering& lowering_;
+  std::unordered_set<Variable> unrolled_;
 };
 
 /// Asks the Swizzler itself where each run of the tile goes.
