@@ -163,10 +163,11 @@ class KernelPrinter {
   /// Zeros cost nothing where they are overwritten, and keep padding from being undefined.
   void print(const Allocate& node, const Stmt& /*stmt*/) {
     const Buffer& array = node.buffer;
+    const std::string extent =
+        is_single(array) ? "" : fmt::format("[{}]", std::max<int64_t>(*as_integer(product(array->shape)), 1));
     // Narrow elements are also used a word at a time.
-    minor_line(fmt::format("{}{} {}[{}] = {{}};", size_of(array->dtype) < 4 ? "alignas(4) " : "",
-                           helpers_.type(array->dtype), names_.declare(array.get(), array->name),
-                           std::max<int64_t>(*as_integer(product(array->shape)), 1)));
+    minor_line(fmt::format("{}{} {}{} = {{}};", size_of(array->dtype) < 4 ? "alignas(4) " : "",
+                           helpers_.type(array->dtype), names_.declare(array.get(), array->name), extent));
   }
 
   void print(const Store& node, const Stmt& /*stmt*/) {

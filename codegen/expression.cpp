@@ -36,16 +36,21 @@ bool is_plain(const Pointer& pointer) {
 
 }  // namespace
 
+bool is_single(const Buffer& buffer) {
+  return buffer->space == Space::local && as_integer(product(buffer->shape)) == 1;
+}
+
 std::string ExpressionPrinter::element(const Pointer& pointer) {
   if (!is_plain(pointer)) return "*" + address(pointer);
+  if (is_single(pointer.buffer)) return names_.of(pointer.buffer.get());
   return fmt::format("{}[{}]", names_.of(pointer.buffer.get()), print(pointer.offset));
 }
 
 std::string ExpressionPrinter::address(const Pointer& pointer) {
   if (is_plain(pointer)) return "&" + element(pointer);
-  return fmt::format("({}*)&(({}*){})[{}]", helpers_.type(pointer.dtype),
-                     helpers_.type(integer_type(pointer.unit, false)), names_.of(pointer.buffer.get()),
-                     print(pointer.offset));
+  return fmt::format("({}*)&(({}*){}{})[{}]", helpers_.type(pointer.dtype),
+                     helpers_.type(integer_type(pointer.unit, false)), is_single(pointer.buffer) ? "&" : "",
+                     names_.of(pointer.buffer.get()), print(pointer.offset));
 }
 
 ExpressionPrinter::Code ExpressionPrinter::code(const Expr& expr) {

@@ -5,6 +5,9 @@
 
 namespace tilepp::codegen {
 
+/// A local array of one element is declared as a plain variable.
+bool is_single(const ir::Buffer& buffer);
+
 /// Prints expressions as C++, with only the parentheses that a reader needs. Variables and buffers are looked up in
 /// `names` by their nodes' addresses. Narrow floats must only be moved, selected and converted from and to f32.
 class ExpressionPrinter {

@@ -41,15 +41,21 @@ __device__ inline void store(void* memory, const void* registers) {
       {"shuffle", {}, R"(enum Mode { index, up, down, butterfly };
 template <Mode mode, class T>
 __device__ inline T shuffle(T value, int lane) {
-  unsigned words[(sizeof(T) + 3) / 4] = {};
-  memcpy(words, &value, sizeof(T));
-  for (unsigned& word : words)
-    word = mode == index ? __shfl_sync(~0u, word, lane)
-           : mode == up  ? __shfl_up_sync(~0u, word, lane)
-           : mode == down ? __shfl_down_sync(~0u, word, lane)
-                          : __shfl_xor_sync(~0u, word, lane);
-  memcpy(&value, words, sizeof(T));
-  return value;
+  if constexpr (sizeof(T) < 4) {
+    unsigned word = 0;
+    memcpy(&word, &value, sizeof(T));
+    word = shuffle<mode>(word, lane);
+    memcpy(&value, &word, sizeof(T));
+    return value;
+  } else if constexpr (mode == index) {
+    return __shfl_sync(~0u, value, lane);
+  } else if constexpr (mode == up) {
+    return __shfl_up_sync(~0u, value, lane);
+  } else if constexpr (mode == down) {
+    return __shfl_down_sync(~0u, value, lane);
+  } else {
+    return __shfl_xor_sync(~0u, value, lane);
+  }
 })"},
       {"TensorMap", {}, "struct alignas(64) TensorMap { unsigned long long opaque[16]; };"},
       {"min", {}, "template <class T>\n__host__ __device__ inline T min(T a, T b) { return b < a ? b : a; }"},

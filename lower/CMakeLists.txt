@@ -44,10 +44,11 @@ tilepp_add_library(lower SOURCES
   position.cpp
   region.cpp
   remove_dead_code.cpp
-    roll_loops.cpp
+  roll_loops.cpp
   schedule_blocks.cpp
   separate_overlaps.cpp
   simplify.cpp
+  split_arrays.cpp
   split_device.cpp
   split_misaligned.cpp
   stage_local_results.cpp

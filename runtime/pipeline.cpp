@@ -7,6 +7,7 @@
 #include "ir/fail.h"
 #include "ir/visit.h"
 #include "lower/lower.h"
+#include "lower/split_arrays.h"
 #include "ops/expand.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
@@ -64,7 +65,7 @@ ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant varia
 Binary compile_kernels(std::span<const ir::DeviceKernel> kernels, std::span<const ir::KernelSource> sources,
                        std::string_view arch) {
   codegen::CudaSource cuda(codegen::SourceLines::directives);
-  for (const ir::DeviceKernel& kernel : kernels) cuda.add(kernel, kernel.name);
+  for (const ir::DeviceKernel& kernel : kernels) cuda.add(lower::split_arrays(kernel), kernel.name);
   const CudaUnit unit{cuda.str(), std::string(arch)};
   if (!kernels.empty()) dump(kernels.front().name + ".cu", unit.source);
   Binary binary = compile_cuda(unit);

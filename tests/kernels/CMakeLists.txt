@@ -6,6 +6,7 @@ tilepp_add_test(kernels
     atomics_test.cpp
     block_test.cpp
     copy_test.cpp
+    cost_test.cpp
     device_scale_test.cpp
     device_scan_test.cpp
     device_sort_test.cpp
