@@ -6,8 +6,8 @@ set(TILEPP_BENCH_ARCH sm_90 CACHE STRING "The earliest GPU that runs the CUB pee
 tilepp_compile_cuda(cub_peers cub_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
 tilepp_compile_cuda(cub_peers cub_device_peers.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
 tilepp_add_library(bench
-  SOURCES device_benchmarks.cpp matrix_benchmarks.cpp peer_process.cpp sweep.cpp tile_benchmarks.cpp timing.cpp
-    workload.cpp ${cub_peers}
+  SOURCES device_benchmarks.cpp launch_cost.cpp matrix_benchmarks.cpp peer_process.cpp sweep.cpp tile_benchmarks.cpp
+    timing.cpp workload.cpp ${cub_peers}
   USES tilepp::tilepp CUDA::toolkit)
 
 add_library(kernel_bench_main OBJECT kernel_bench.cpp)
@@ -34,16 +34,10 @@ tilepp_configure(cpu_bench)
 target_link_libraries(cpu_bench PRIVATE tilepp_bench tilepp_cudart)
 add_test(NAME bench.counts COMMAND cpu_bench --counts)
 
-# Not part of the default build, as it installs Triton.
-if(TARGET sim_peer_packages)
-  get_target_property(packages sim_peer_packages TILEPP_FOLDER)
-  find_package(Python3 REQUIRED COMPONENTS Interpreter)
-  add_custom_target(sass_figures
-    COMMAND cpu_bench --cubins cubins
-    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${packages} TRITON_CACHE_DIR=triton-cache
-            ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/sass_figures.py cubins
-    USES_TERMINAL VERBATIM)
-  add_dependencies(sass_figures sim_peer_packages)
-endif()
+# For peers/run, which builds it.
+add_executable(tilepp_side EXCLUDE_FROM_ALL peers/tilepp_side.cpp)
+tilepp_configure(tilepp_side)
+target_compile_options(tilepp_side PRIVATE -O0)
+target_link_libraries(tilepp_side PRIVATE tilepp::tilepp CUDA::toolkit nlohmann_json::nlohmann_json)
 
 add_subdirectory(kit)

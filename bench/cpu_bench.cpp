@@ -10,13 +10,30 @@
 #include <numeric>
 
 #include "bench/benchmark.h"
+#include "bench/launch_cost.h"
 #include "bench/timing.h"
 #include "codegen/cuda.h"
 #include "runtime/cuda_backend.h"
-#include "runtime/files.h"
 #include "runtime/pipeline.h"
 #include "samples/row_cumsum/kernel.h"
 #include "sim/simulator.h"
+
+namespace {
+thread_local int allocations = 0;
+}
+
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  ++allocations;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, std::max(static_cast<size_t>(alignment), sizeof memory), bytes) != 0)
+    throw std::bad_alloc();
+  return memory;
+}
+void* operator new(size_t bytes) { return operator new(bytes, std::align_val_t{alignof(std::max_align_t)}); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
 
 namespace tilepp::bench {
 namespace {
@@ -86,17 +103,16 @@ void count_matrix(const Benchmark& benchmark, const char* target) {
   if (const std::string wrong = workload.check_outputs(); !wrong.empty()) throw std::runtime_error(wrong);
   at_most("bank conflicts", report.bank_conflicts, 0);
   at_most("bytes of local memory", report.local_bytes + report.spill_bytes, 0);
-  const std::string log = fast_binary(benchmark, target).log;
+  const runtime::Binary binary = fast_binary(benchmark, target);
+  const auto lacks = [&](const char* instruction) { return binary.ptx.find(instruction) == std::string::npos; };
+  at_most("fast instructions that are missing",
+          target == std::string_view("sm_80") ? lacks("mma.sync") + lacks("ldmatrix") + lacks("cp.async")
+                                              : lacks("wgmma.mma_async") + lacks("cp.async.bulk.tensor"),
+          0);
+  const std::string& log = binary.log;
   at_most("ptxas serializes wgmma or ignores setmaxnreg",
           log.find("serialized") != std::string::npos || log.find("ignored") != std::string::npos, 0);
   note("registers", report.registers);
-}
-
-void write_cubins(const std::string& folder) {
-  for (const Benchmark& benchmark : matrix_benchmarks(true))
-    for (const char* target : matrix_archs)
-      runtime::write_file(folder, fmt::format("{}_{}.cubin", benchmark.operation, target),
-                          fast_binary(benchmark, target).cubin);
 }
 
 void time_compiler(const Benchmark& benchmark) {
@@ -143,17 +159,22 @@ void count_fragment_scan(const Device& device) {
   at_most("shared bytes / the fragment's bytes", report.shared_bytes / (4.0 * columns), 0.05);
 }
 
-/// Against a driver whose launches do nothing, so that only Tilepp's own share is left.
-void time_launch() {
+/// Against a driver whose launches and tensor maps do nothing, so that only Tilepp's own share is left.
+void measure_launch(LaunchRig::Sample sample, bool counts_only) {
   const sim::Simulator simulator;
   DriverTable idle = sim::driver();
-  idle.module_load_data = [](CUmodule*, const void*) { return CUDA_SUCCESS; };
-  idle.module_get_function = [](CUfunction*, CUmodule, const char*) { return CUDA_SUCCESS; };
+  idle.module_load_data = [](auto...) { return CUDA_SUCCESS; };
+  idle.module_get_function = [](auto...) { return CUDA_SUCCESS; };
+  idle.func_set_attribute = [](auto...) { return CUDA_SUCCESS; };
+  idle.occupancy_max_clusters = [](auto...) { return CUDA_SUCCESS; };
+  idle.tensor_map_encode_tiled = [](auto...) { return CUDA_SUCCESS; };
   idle.launch_kernel = [](auto...) { return CUDA_SUCCESS; };
-  const Device device(std::make_shared<runtime::CudaBackend>(idle, simulator.device(), DeviceOptions{.arch = arch},
-                                                             std::unique_ptr<sim::Simulator>()));
-  const LaunchCost cost = launch_cost(device, 1000);
-  at_most("microseconds over the driver's call", cost.module - cost.bare_driver, 1);
+  LaunchRig rig(idle, simulator.device(), arch, sample);
+  const int before = allocations;
+  rig.launch();
+  at_most("allocations", allocations - before, 0);
+  if (!counts_only)
+    at_most("microseconds over the driver's call", rig.microseconds(1000) - rig.bare_microseconds(1000), 1);
 }
 
 double peak_bytes() {
@@ -191,9 +212,11 @@ void run(bool counts_only) {
       fmt::print("{} for {}\n", benchmark.operation, target);
       count_matrix(benchmark, target);
     }
+  fmt::print("a launch of row_cumsum\n");
+  measure_launch(LaunchRig::Sample::row_cumsum, counts_only);
+  fmt::print("a launch of gemm, with three tensor maps\n");
+  measure_launch(LaunchRig::Sample::gemm, counts_only);
   if (counts_only) return;
-  fmt::print("a launch\n");
-  time_launch();
   fmt::print("the simulator, with checks, scanning 2^24 floats\n");
   time_simulator(device, 4096);
 }
@@ -202,16 +225,9 @@ void run(bool counts_only) {
 }  // namespace tilepp::bench
 
 int main(int argc, char** argv) {
-  if (argc == 3 && std::string_view(argv[1]) == "--cubins") {
-    tilepp::bench::write_cubins(argv[2]);
-    return 0;
-  }
   const bool counts_only = argc == 2 && std::string_view(argv[1]) == "--counts";
   if (argc > 1 && !counts_only) {
-    fmt::print(stderr,
-               "usage: cpu_bench [--counts | --cubins FOLDER]\n"
-               "  --counts  leaves out the times\n"
-               "  --cubins  only writes the matrix kernels, for sass_figures.py\n");
+    fmt::print(stderr, "usage: cpu_bench [--counts]\n  --counts  leaves out the times\n");
     return 2;
   }
   tilepp::bench::run(counts_only);

@@ -8,10 +8,12 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/benchmark.h"
+#include "bench/launch_cost.h"
 #include "bench/peer_process.h"
 #include "bench/sweep.h"
 #include "bench/timing.h"
 #include "runtime/cuda_backend.h"
+#include "runtime/libcuda.h"
 
 namespace tilepp::bench {
 namespace {
@@ -208,13 +210,20 @@ class Contest {
   bool all_right_ = true;
 };
 
+/// The simulator has no launch to time, so it only names the contenders.
 void report_launch_cost(const Device& device) {
-  const bool on_gpu = device.kind() == DeviceKind::gpu;
-  const LaunchCost cost = launch_cost(device, on_gpu ? 200 : 1);
-  for (const auto& [contender, microseconds] : {std::pair("tilepp", cost.module), {"driver", cost.bare_driver}}) {
+  const auto report = [](const std::string& contender, std::optional<double> microseconds) {
     Json result = {{"benchmark", launch_benchmark}, {"contender", contender}, {"tuning", default_tuning}};
-    if (on_gpu) result["microseconds"] = microseconds;
+    if (microseconds) result["microseconds"] = *microseconds;
     print(result);
+  };
+  constexpr int launches = 200;
+  for (const auto& [suffix, sample] :
+       {std::pair("", LaunchRig::Sample::row_cumsum), {"_gemm", LaunchRig::Sample::gemm}}) {
+    std::optional<LaunchRig> rig;
+    if (device.kind() == DeviceKind::gpu) rig.emplace(runtime::libcuda().driver, 0, device.arch(), sample);
+    report(fmt::format("tilepp{}", suffix), rig ? std::optional(rig->microseconds(launches)) : std::nullopt);
+    report(fmt::format("driver{}", suffix), rig ? std::optional(rig->bare_microseconds(launches)) : std::nullopt);
   }
 }
 

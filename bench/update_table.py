@@ -60,8 +60,9 @@ def table(run: dict[str, Any]) -> str:
         lines += ["", "| Benchmark | Input | Tilepp, TFLOP/s | cuBLAS or cuDNN | Ratio |", "| --- " * 5 + "|"]
         lines += [matrix_row(name, results["tilepp"]) for name, results in matrix.items() if "tilepp" in results]
     if launch:
-        ours, bare = (launch[contender]["microseconds"] for contender in ("tilepp", "driver"))
-        lines += ["", f"A launch takes the host {ours:.2f} µs; a bare `cuLaunchKernel` takes {bare:.2f} µs."]
+        for title, suffix in (("row cumsum", ""), ("the GEMM, with its tensor maps,", "_gemm")):
+            ours, bare = (launch[contender + suffix]["microseconds"] for contender in ("tilepp", "driver"))
+            lines += ["", f"A launch of {title} takes the host {ours:.2f} µs; a bare `cuLaunchKernel`, {bare:.2f} µs."]
     return "\n".join(lines) + "\n"
 
 

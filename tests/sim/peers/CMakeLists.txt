@@ -13,8 +13,6 @@ add_custom_command(OUTPUT ${packages}/installed
           triton==3.6.0 nvidia-cutlass==4.2.0.0
   COMMAND ${CMAKE_COMMAND} -E touch ${packages}/installed
   VERBATIM)
-add_custom_target(sim_peer_packages DEPENDS ${packages}/installed)
-set_property(TARGET sim_peer_packages PROPERTY TILEPP_FOLDER ${packages})
 add_custom_command(OUTPUT ${kernels}/compiled
   COMMAND ${CMAKE_COMMAND} -E make_directory ${kernels}
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${packages} TRITON_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/triton-cache

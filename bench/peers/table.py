@@ -1,0 +1,68 @@
+"""The comparison's targets, and its tables in Markdown."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from worker import Json
+
+COMPILERS = ["Tilepp", "TileLang", "Triton"]
+
+Rows: TypeAlias = dict[tuple[str, str], dict[str, Json]]
+"""By kernel and architecture, then by compiler."""
+
+
+class Column(NamedTuple):
+    title: str
+    figure: str
+    limits: dict[str, float] | None = None
+    """Tilepp's figure should be at most this multiple of each peer's."""
+    unit: int = 1
+
+
+LEVEL = {"TileLang": 1.0, "Triton": 1.0}
+TABLES = {
+    "Time to a cubin, in milliseconds of processor time": [
+        Column("First", "first"),
+        Column("Warm", "warm", {"TileLang": 1 / 3, "Triton": 1}),
+    ],
+    "The SASS": [
+        Column("Registers", "registers"),
+        Column("Spilled bytes", "spills"),
+        Column("Instructions", "size"),
+        Column("On the hot path", "hot", {"TileLang": 1.1, "Triton": 1.1}),
+    ],
+    "The simulator's counts": [
+        Column("PTX instructions run", "instructions"),
+        Column("KiB moved", "bytes", LEVEL, 1024),
+        Column("Bank conflicts", "conflicts", LEVEL),
+    ],
+}
+
+
+def misses(column: Column, figures: dict[str, Json]) -> list[str]:
+    ours = figures["Tilepp"][column.figure]
+    found = []
+    for peer, limit in (column.limits or {}).items():
+        theirs = figures[peer][column.figure]
+        if ours > limit * theirs:
+            found.append(f"{ours / theirs:.2f} of {peer}'s" if theirs else f"{peer} has none")
+    return found
+
+
+def line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def render(rows: Rows) -> tuple[str, int]:
+    """The tables, and how many targets they miss."""
+    lines = [f"Each cell gives {' / '.join(COMPILERS)}."]
+    missed = 0
+    for title, columns in TABLES.items():
+        heads = ["Kernel", "For", *(column.title for column in columns), "Targets"]
+        lines += ["", f"**{title}**", "", line(heads), line("---" for _ in heads)]
+        for (kernel, arch), figures in rows.items():
+            cells = [" / ".join(f"{figures[name][c.figure] / c.unit:.0f}" for name in COMPILERS) for c in columns]
+            lost = [miss for column in columns for miss in misses(column, figures)]
+            missed += len(lost)
+            lines.append(line([kernel, f"`{arch}`", *cells, f"**missed**: {', '.join(lost)}" if lost else "met"]))
+    return "\n".join(lines), missed

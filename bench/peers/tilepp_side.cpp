@@ -1,0 +1,164 @@
+// The two jobs that compare.py has for C++. Both work in the current folder, and print JSON.
+//
+//   tilepp_side compile KERNEL ARCH REPEATS   times Tilepp as worker.py times the peers, and writes its cubin and PTX
+//   tilepp_side simulate KERNEL ARCH          runs kernel.ptx as launch.json says; without that file, Tilepp's kernel
+//
+// shapes.json has the tensors' shapes, and NAME.f32 their elements.
+
+#include <fmt/core.h>
+#include <tilepp/signature.h>
+
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "runtime/cuda_backend.h"
+#include "runtime/files.h"
+#include "runtime/pipeline.h"
+#include "samples/attention/kernel.h"
+#include "samples/gemm/kernel.h"
+#include "samples/row_cumsum/kernel.h"
+#include "samples/softmax/kernel.h"
+#include "sim/simulator.h"
+
+namespace tilepp::bench {
+namespace {
+
+using Json = nlohmann::json;
+using Tensors = std::map<std::string, Tensor>;
+
+Program program_named(std::string_view kernel) {
+  if (kernel == "cumsum") return samples::row_cumsum(4096);
+  if (kernel == "softmax") return samples::softmax(4096);
+  if (kernel == "gemm") return samples::gemm();
+  if (kernel == "attention") return samples::attention(128, false);
+  throw std::runtime_error(fmt::format("there is no kernel '{}'; use cumsum, softmax, gemm or attention", kernel));
+}
+
+double seconds_since_start() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+Json time_compiles(std::string_view kernel, std::string_view arch, int repeats) {
+  const auto compile = [&] {
+    const ir::HostProgram host = runtime::lower_program(program_named(kernel));
+    const ir::KernelSource& source = host.kernels.at(0);
+    const ir::DeviceKernel lowered = runtime::lower_variant(source, source.fast_variant(), ir::target_named(arch));
+    return runtime::compile_kernels({&lowered, 1}, host.kernels, arch);
+  };
+  const runtime::Binary binary = compile();
+  const double first = seconds_since_start();
+  std::vector<double> warm;
+  for (int i = 0; i < repeats; ++i) {
+    std::filesystem::remove_all("cache");
+    const double start = seconds_since_start();
+    compile();
+    warm.push_back(seconds_since_start() - start);
+  }
+  runtime::write_file(".", "kernel.cubin", binary.cubin);
+  runtime::write_file(".", "kernel.ptx", binary.ptx);
+  return {{"first", first}, {"warm", warm}};
+}
+
+std::string contents_of(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error(fmt::format("cannot read {}", path));
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+/// With every check, but that of a proxy fence after cp.async, which Triton leaves out.
+Device peers_device(const std::string& arch) {
+  auto simulator = std::make_unique<sim::Simulator>(sim::Options{.arch = arch, .fence_cp_async = false});
+  const CUdevice device = simulator->device();
+  return Device(
+      std::make_shared<runtime::CudaBackend>(sim::driver(), device, DeviceOptions{.arch = arch}, std::move(simulator)));
+}
+
+tilepp_maps::Tensor mapped(const Tensor& tensor, const Json& map) {
+  tilepp_maps::Tensor result{.data = tensor.data(),
+                             .element_bytes = size_of(tensor.dtype()),
+                             .rank = static_cast<int>(map.at("shape").size()),
+                             .swizzle_bytes = map.at("swizzle")};
+  for (int axis = 0; axis < result.rank; ++axis) {
+    result.shape[axis] = map.at("shape").at(axis);
+    result.strides[axis] = map.at("strides").at(axis);
+    result.box[axis] = map.at("box").at(axis);
+  }
+  return result;
+}
+
+void launch_peer(const Device& device, const Tensors& tensors, const LaunchOptions& options) {
+  auto& backend = dynamic_cast<runtime::CudaBackend&>(device.backend());
+  const runtime::ContextScope scope = backend.enter();
+  const Json launch = Json::parse(contents_of("launch.json"));
+  runtime::LoadedKernel kernel{.name = launch.at("symbol")};
+  backend.load(kernel, {.ptx = contents_of("kernel.ptx")}, kernel.name, {});
+  // A map is the largest parameter, and any other is the start of one.
+  std::vector<CUtensorMap> values(launch.at("parameters").size());
+  std::vector<void*> pointers;
+  for (const Json& parameter : launch.at("parameters")) {
+    CUtensorMap& value = values[pointers.size()];
+    if (parameter.contains("map")) {
+      backend.encode(mapped(tensors.at(parameter.at("tensor")), parameter.at("map")), value, kernel);
+    } else if (parameter.contains("tensor")) {
+      value.opaque[0] = reinterpret_cast<uintptr_t>(tensors.at(parameter.at("tensor")).data());
+      kernel.tensors.emplace_back(pointers.size(), parameter.at("tensor"));
+    } else {
+      value.opaque[0] = parameter.at("value");
+    }
+    pointers.push_back(&value);
+  }
+  const runtime::LaunchShape shape{launch.at("grid"), {launch.at("threads"), 1, 1}, launch.at("shared_bytes")};
+  backend.reserve_shared(kernel, shape.shared_bytes);
+  backend.launch(kernel, shape, pointers.data(), options);
+}
+
+Json simulate(std::string_view kernel, const std::string& arch) {
+  const bool is_peer = std::filesystem::exists("launch.json");
+  const Device device = is_peer ? peers_device(arch) : Device::open({.kind = DeviceKind::simulator, .arch = arch});
+  const Program program = program_named(kernel);
+  const std::vector<ParameterInfo> parameters = parameters_of(program);
+  const Json shapes = Json::parse(contents_of("shapes.json"));
+  Tensors tensors;
+  std::vector<Argument> arguments;
+  for (const ParameterInfo& parameter : parameters) {
+    const Shape shape = shapes.at(parameter.name);
+    const bool is_input = parameter.role == ParameterInfo::Role::input;
+    const std::string bytes = is_input ? contents_of(parameter.name + ".f32") : "";
+    const Tensor tensor = is_input ? device.upload(bytes.data(), bytes.size() / 4, f32, shape, parameter.dtype)
+                                   : device.empty(shape, parameter.dtype);
+    arguments.emplace_back(tensors.emplace(parameter.name, tensor).first->second);
+  }
+  std::vector<LaunchReport> reports;
+  if (is_peer) {
+    launch_peer(device, tensors, {.report = &reports});
+  } else {
+    device.compile(program).launch(arguments, {.report = &reports});
+  }
+  const std::vector<float> result = arguments.back().tensor->download<float>();
+  runtime::write_file(".", "result.f32", {reinterpret_cast<const char*>(result.data()), 4 * result.size()});
+  const LaunchReport& report = reports.at(0);
+  return {{"instructions", report.warp_instructions},
+          {"bytes", report.global_read_bytes + report.global_write_bytes},
+          {"conflicts", report.bank_conflicts},
+          {"shuffles", std::reduce(report.shuffles_by_warp.begin(), report.shuffles_by_warp.end())},
+          {"warps", report.grid[0] * report.grid[1] * report.grid[2] * report.threads / 32}};
+}
+
+}  // namespace
+}  // namespace tilepp::bench
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() == 4 && words[0] == "compile") {
+    fmt::print("{}\n", tilepp::bench::time_compiles(words[1], words[2], std::stoi(words[3])).dump());
+  } else if (words.size() == 3 && words[0] == "simulate") {
+    fmt::print("{}\n", tilepp::bench::simulate(words[1], words[2]).dump());
+  } else {
+    throw std::runtime_error("this program is a part of bench/peers/run; start that instead");
+  }
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}
