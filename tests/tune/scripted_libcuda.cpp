@@ -26,7 +26,9 @@ const DriverTable& scripted_driver() {
 }  // namespace tilepp::test
 
 // The loader asks each resolver for its function's address.
+// NOLINTBEGIN(bugprone-macro-parentheses): `function` is a declarator.
 #define TILEPP_EXPORT(member, function)                                                                \
   extern "C" decltype(function)* resolve_##member() { return tilepp::test::scripted_driver().member; } \
   extern "C" [[gnu::ifunc("resolve_" #member)]] decltype(function) function;
+// NOLINTEND(bugprone-macro-parentheses)
 TILEPP_DRIVER_FUNCTIONS(TILEPP_EXPORT)
