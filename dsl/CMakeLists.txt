@@ -2,6 +2,7 @@ tilepp_add_library(dsl
   SOURCES
     arithmetic.cpp
     bindings.cpp
+    bodies.cpp
     builder.cpp
     control.cpp
     escapes.cpp

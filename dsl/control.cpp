@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "dsl/access.h"
+#include "dsl/bodies.h"
 #include "dsl/values.h"
 #include "ir/fail.h"
 
@@ -200,9 +201,11 @@ void exit_scope(Trace& trace, const ir::Label& label, const Location& where) {
 LoopPass::LoopPass(Trace& trace, const LoopHeader& header)
     : trace_(trace), depth_(trace.depth()), exceptions_(std::uncaught_exceptions()) {
   indices_ = open_loop(trace, header);
+  enter_body(trace);
 }
 
 LoopPass::~LoopPass() {
+  leave_body();
   if (!open_) return;
   if (std::uncaught_exceptions() > exceptions_) {
     trace_.discard(depth_);
@@ -212,6 +215,7 @@ LoopPass::~LoopPass() {
 }
 
 void LoopPass::operator++() {
+  check_body();
   trace_.close();
   open_ = false;
 }
@@ -257,7 +261,7 @@ TracedLoop<1> Builder::Threads(Location where) { return {*trace_, {Kind::threads
 Branch Builder::If(const Operand& condition, Callback<void()> body) {
   const dsl::Unwinder unwinder(*trace_);
   dsl::open_if(*trace_, condition.value, condition.where);
-  body();
+  dsl::run_body(*trace_, body);
   trace_->close();
   return {*trace_, 1};
 }
@@ -283,15 +287,17 @@ void Branch::add_else(Callback<void()> body, const Location& where) {
          "in a T.If inside Else");
   const dsl::Unwinder unwinder(trace_);
   dsl::open_else(trace_, arms_, where);
-  body();
+  dsl::run_body(trace_, body);
   trace_.close();
 }
 
 void Builder::While(Callback<Expr()> condition, Callback<void()> body, Location where) {
   const dsl::Unwinder unwinder(*trace_);
   dsl::open_endless_loop(*trace_, where);
-  If(Operand(!Operand(condition(), where), where), [&] { Break(where); });
-  body();
+  dsl::run_body(*trace_, [&] {
+    If(Operand(!Operand(condition(), where), where), [&] { Break(where); });
+    body();
+  });
   trace_->close();
 }
 

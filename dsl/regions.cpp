@@ -222,8 +222,7 @@ void store(const Element& target, const Expr& value, const Location& where) {
 
 }  // namespace dsl
 
-Region::Region(const Region& other) = default;
-Region& Region::operator=(const Region& other) & = default;
+Region::Region(const Region& other) : node_(other.node_) {}
 Region::~Region() = default;
 
 Element Region::operator()(std::source_location where) const { return at({}, where); }

@@ -119,8 +119,7 @@ std::optional<ir::Scalar> as_scalar(const Expr& value) {
 
 }  // namespace dsl
 
-Expr::Expr(const Expr& other) = default;
-Expr& Expr::operator=(const Expr& other) & = default;
+Expr::Expr(const Expr& other) : node_(other.node_) {}
 Expr::~Expr() = default;
 
 Expr Expr::from_integer(int64_t number, DType dtype) { return dsl::constant_handle(ir::constant(number, dtype), true); }

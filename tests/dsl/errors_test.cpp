@@ -1,5 +1,7 @@
 // Each refusal names the user's line, what is wrong, and what to do.
 
+#include <utility>
+
 #include "dsl/access.h"
 #include "tests/dsl/support.h"
 
@@ -220,6 +222,36 @@ TEST_F(Errors, AnExceptionPassesThroughLoops) {
   const auto fail_inside = [&] { T.If(n > 0, [] { throw std::range_error("the user's own"); }); };
   EXPECT_THROW(in_kernel(fail_inside), std::range_error);
   EXPECT_THAT(statements(), ::testing::IsEmpty());
+}
+
+TEST_F(KernelErrors, AssigningAHandleFromOutsideALoopOrBranch) {
+  Expr value = smem(0) * 2;
+  Expr offset = 0;
+  Expr unset;
+  Region front = smem(slice(0, 64));
+  Region back = smem(slice(64, 64));
+  EXPECT_REFUSED(T.If(block > 0, [&] { value = 0; }), "an Expr from outside this T.If is assigned inside it");
+  EXPECT_REFUSED(T.If(block > 0, [&] { unset = block + 1; }).Else([&] { unset = 2; }), "T.alloc_var");
+  EXPECT_REFUSED(for (auto k : T.Serial(n)) y(offset = offset + 4) = k, "outside this T.Serial");
+  EXPECT_REFUSED(T.While([&] { return x(0) > 0; }, [&] { std::swap(front, back); }), "a Region from outside");
+}
+
+TEST_F(Errors, NoneForAssignmentsThatMeanWhatTheySay) {
+  Expr start = 1;
+  Expr index;
+  in_kernel([&] {
+    start = start + 1;
+    for (int pass = 0; pass < 2; ++pass)
+      for (auto i : T.Parallel(2)) {
+        index = i + 2 * pass;
+        Expr sum = start;
+        for (int term = 0; term < 2; ++term) sum = sum + x(term) * (i + 1);
+        const Expr saved = std::exchange(start, sum);
+        y(index) = start;
+        start = saved;
+      }
+  });
+  EXPECT_THAT(run({10, 20}, 4), ::testing::ElementsAre(32, 62, 32, 62));
 }
 
 TEST_F(Errors, ADimThatNothingDecides) {

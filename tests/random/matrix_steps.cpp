@@ -204,7 +204,7 @@ class RandomPipeline {
   std::optional<Tile> query_;  ///< If set, the loop is like attention's.
   std::optional<Tile> scores_;
   std::optional<Tile> second_;  ///< Another accumulator.
-  std::vector<Tile> spare_;
+  std::list<Tile> spare_;
   Turn walk_;
 };
 

@@ -17,13 +17,16 @@ namespace tilepp {
 namespace dsl {
 struct Value;
 class Trace;
+/// Of traced loops and branches so far. It tells whether a handle is older than one of them.
+uint64_t count_of_bodies();
 }  // namespace dsl
 
 template <class T>
 concept PlainNumber = std::is_arithmetic_v<T> && sizeof(T) <= 8;
 
-/// A value that is known when the program runs. It never changes: assigning to an `Expr` names another value.
-/// It does not convert to `bool`; branch on it with `T.If`.
+/// A value that is known when the program runs. It never changes: assigning to an `Expr` names another value,
+/// and is an error inside a traced loop or branch that the `Expr` is older than. It does not convert to `bool`; branch
+/// on it with `T.If`.
 class Expr {
  public:
   Expr() = default;
@@ -46,6 +49,7 @@ class Expr {
   static Expr from_double(double number, DType dtype);
 
   std::shared_ptr<const dsl::Value> node_;
+  uint64_t born_ = dsl::count_of_bodies();
 };
 
 template <size_t N>

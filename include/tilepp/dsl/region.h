@@ -100,6 +100,7 @@ class Region {
   }
 
   std::shared_ptr<const dsl::RegionNode> node_;
+  uint64_t born_ = dsl::count_of_bodies();
 };
 
 /// `a(i, j)`. As a value, it is what the element held when this was made. Assignment stores, and compiles only when
