@@ -13,6 +13,27 @@ using namespace ir;
 
 namespace {
 
+/// Drops an array, and uses `run` in place of its element `index`.
+class Redirector : public Rewriter {
+ public:
+  Redirector(Buffer array, Pointer run, Variable index)
+      : array_(std::move(array)), run_(std::move(run)), index_(std::move(index)) {}
+
+  Place rewrite_place(const Place& place) override {
+    if (buffer_of(place) != array_) return place;
+    return pointer_to(run_.buffer, substitute(run_.offset, {{index_, std::get<Pointer>(place).offset}}));
+  }
+
+  void rewrite_stmt(const Stmt& stmt, Block& out) override {
+    if (!stmt.as<Allocate>() || stmt.as<Allocate>()->buffer != array_) out.push_back(rewrite_fields(stmt));
+  }
+
+ private:
+  Buffer array_;
+  Pointer run_;
+  Variable index_;
+};
+
 class Vectorizer : public Rewriter {
  public:
   Vectorizer(Variable index, int width, const Block& body, Lowering& lowering)
@@ -66,10 +87,32 @@ class Vectorizer : public Rewriter {
       if (effects.changes(buffer)) changed_.insert(buffer);
   }
 
+  /// If all that is left of the loop copies one array to another, moves that go straight there.
+  std::optional<Block> without_loop(const Block& inner) const {
+    const Store* store = inner.size() == 1 ? inner[0].as<Store>() : nullptr;
+    if (!store || !store->value.as<Load>()) return std::nullopt;
+    const auto& from = std::get<Pointer>(store->value.as<Load>()->place);
+    const auto& to = std::get<Pointer>(store->place);
+    if (!is_run_of_registers(from) || !is_run_of_registers(to)) return std::nullopt;
+    const bool is_loaded = std::ranges::count(loads_, from.buffer, &std::pair<Expr, Buffer>::second) > 0;
+    if (!is_loaded && after.empty()) return std::nullopt;
+    // The array that the vector is stored from goes, if there is one. Otherwise the one that it is loaded into.
+    Redirector redirector(after.empty() ? from.buffer : to.buffer, after.empty() ? to : from, index_);
+    Block all = before;
+    append(all, after);
+    return redirector.rewrite_block(all);
+  }
+
   Block before;
   Block after;
 
  private:
+  bool is_run_of_registers(const Pointer& pointer) const {
+    return pointer.buffer->space == Space::local && pointer.dtype == pointer.buffer->dtype &&
+           pointer.unit == size_of(pointer.dtype) && is_invariant(pointer.offset, bound_) &&
+           contiguous_alignment(pointer, index_, lowering_) > 0;
+  }
+
   /// Runs `rewrite` on code that is reached when a condition is `holds`. A null condition varies in the vector.
   template <class Rewrite>
   std::invoke_result_t<Rewrite> under(const Expr& condition, bool holds, Rewrite rewrite) {
@@ -138,6 +181,7 @@ class Vectorizer : public Rewriter {
 Block vectorize(const Location& where, const Variable& index, int width, const Block& body, Lowering& lowering) {
   Vectorizer vectorizer(index, width, body, lowering);
   Block inner = vectorizer.rewrite_block(body);
+  if (std::optional<Block> moves = vectorizer.without_loop(inner)) return std::move(*moves);
   Block out = std::move(vectorizer.before);
   out.push_back(counted_loop(where, index, constant(width), std::move(inner), For::Kind::unrolled));
   append(out, vectorizer.after);
