@@ -1,6 +1,7 @@
 #include "runtime/host_expr.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/fail.h"
 
@@ -33,22 +34,22 @@ HostExpr::HostExpr(const ir::Expr& expr, const Slots& slots, const Location& whe
 }
 
 uint64_t HostExpr::compute(Frame frame) const {
-  const HostExpr& first = operands_[0];
-  const uint64_t a = first.bits(frame);
-  if (op_ == Op::logical_and) return a ? operands_[1].bits(frame) : 0;
-  if (op_ == Op::logical_or) return a ? 1 : operands_[1].bits(frame);
-  if (op_ == Op::select) return operands_[a ? 1 : 2].bits(frame);
+  const HostExpr* operands = operands_.data();
+  const uint64_t a = operands[0].bits(frame);
+  if (op_ == Op::logical_and) return a ? operands[1].bits(frame) : 0;
+  if (op_ == Op::logical_or) return a ? 1 : operands[1].bits(frame);
+  if (op_ == Op::select) return operands[a ? 1 : 2].bits(frame);
 
-  std::array<ir::Scalar, 3> values{ir::Scalar{first.dtype_, a}};
-  for (size_t i = 1; i < operands_.size(); ++i) values[i] = operands_[i].scalar(frame);
   // Nearly all that a launch computes is this arithmetic on sizes.
-  if (first.dtype_ == i64) {
-    const int64_t x = values[0].integer();
-    const int64_t y = values[1].integer();
+  const auto x = static_cast<int64_t>(a);
+  if (operands[0].dtype_ == i64 && op_ == Op::cast && dtype_ == i32) return int64_t{static_cast<int32_t>(x)};
+  const uint64_t b = operands_.size() > 1 ? operands[1].bits(frame) : 0;
+  if (operands[0].dtype_ == i64) {
+    const auto y = static_cast<int64_t>(b);
     switch (op_) {
-      case Op::add: return a + values[1].bits;
-      case Op::sub: return a - values[1].bits;
-      case Op::mul: return a * values[1].bits;
+      case Op::add: return a + b;
+      case Op::sub: return a - b;
+      case Op::mul: return a * b;
       case Op::min: return std::min(x, y);
       case Op::max: return std::max(x, y);
       case Op::eq: return x == y;
@@ -56,12 +57,20 @@ uint64_t HostExpr::compute(Frame frame) const {
       case Op::le: return x <= y;
       default: break;
     }
+    if (x >= 0 && y > 0 && (b & (b - 1)) == 0) {
+      if (op_ == Op::mod) return a & (b - 1);
+      if (op_ == Op::div) return a >> std::countr_zero(b);
+      if (op_ == Op::ceildiv) return (a + b - 1) >> std::countr_zero(b);
+    }
   }
-  return evaluate({values.data(), operands_.size()});
+  return evaluate(a, b, frame);
 }
 
-uint64_t HostExpr::evaluate(std::span<const ir::Scalar> values) const {
-  if (const auto result = ir::evaluate(op_, dtype_, values)) return result->bits;
+uint64_t HostExpr::evaluate(uint64_t a, uint64_t b, Frame frame) const {
+  std::array<ir::Scalar, 3> values{ir::Scalar{operands_[0].dtype_, a}};
+  if (operands_.size() > 1) values[1] = {operands_[1].dtype_, b};
+  if (operands_.size() > 2) values[2] = operands_[2].scalar(frame);
+  if (const auto result = ir::evaluate(op_, dtype_, {values.data(), operands_.size()})) return result->bits;
   if (op_ == Op::shl || op_ == Op::shr)
     fail(where_, "cannot shift an {} by {} bits; the count must be from 0 to {}", name_of(dtype_),
          ir::to_string(values[1]), 8 * size_of(dtype_) - 1);

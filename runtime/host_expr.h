@@ -61,7 +61,8 @@ class HostExpr {
 
  private:
   uint64_t compute(Frame frame) const;
-  uint64_t evaluate(std::span<const ir::Scalar> values) const;
+  /// Any operation, given the bits of its first two operands.
+  uint64_t evaluate(uint64_t a, uint64_t b, Frame frame) const;
 
   DType dtype_ = u64;
   ir::Op op_ = ir::Op::add;

@@ -1,5 +1,7 @@
 // The host level, and what a Module tells of its launches.
 
+#include <fmt/core.h>
+
 #include "tests/runtime/support.h"
 
 namespace tilepp::test {
@@ -23,6 +25,23 @@ TEST(Host, RunsLoopsBranchesAndExits) {
     device.compile(program)(9);
     EXPECT_EQ(std::exchange(printed, ""), "17 4 22 4.5\n");
   }
+}
+
+TEST(Host, DividesAndNarrowsNumbersOfAnySignAndSize) {
+  Builder T("host");
+  auto a = T.scalar("a", i64);
+  auto b = T.scalar("b", i64);
+  T.print("{} {} {} {}", a / b, a % b, T.ceildiv(a, b), T.cast(a, i32));
+  std::string printed;
+  const Device device =
+      Device::open({.kind = DeviceKind::simulator, .print = [&](std::string_view text) { printed = text; }});
+  const Module module = device.compile(T.finish());
+  for (const int64_t x : std::initializer_list<int64_t>{0, 7, 8, -9, INT64_MAX})
+    for (const int64_t y : std::initializer_list<int64_t>{1, 8, 6, -8, int64_t{1} << 62}) {
+      module(x, y);
+      const int64_t ceiling = x / y + (x % y != 0 && (x < 0) == (y < 0));
+      EXPECT_EQ(printed, fmt::format("{} {} {} {}\n", x / y, x % y, ceiling, static_cast<int32_t>(x)));
+    }
 }
 
 TEST(Host, ReportsFailuresAtTheirLines) {
