@@ -9,10 +9,8 @@
 #include "ir/visit.h"
 #include "tests/random/check.h"
 
-namespace tilepp::fuzz {
+namespace tilepp::ir {
 namespace {
-
-using namespace ir;
 
 /// One program's features. It notes those that are absent too, so that the census lists them.
 class Features {
@@ -28,11 +26,11 @@ class Features {
     inspect(body, false);
     note("host: several kernels", kernels_ > 1);
     std::vector<bool> ops(std::size(op_table));
-    for_each_node(body, [&](const ir::Expr& expr) {
+    for_each_node(body, [&](const Expr& expr) {
       if (const auto* call = expr.as<Call>()) ops[static_cast<size_t>(call->op)] = true;
     });
     for (size_t op = 0; op < ops.size(); ++op) note(fmt::format("scalar: {}", op_table[op].name), ops[op]);
-    inspect_cuda(cuda_of(trial));
+    inspect_cuda(fuzz::cuda_of(trial));
   }
 
  private:
@@ -78,7 +76,7 @@ class Features {
   void inspect(const Kernel& kernel) {
     ++kernels_;
     nth_of("grid", kernel.grid.size() - 1, {"1 extent", "2 extents", "3 extents"});
-    for (const ir::Expr& extent : kernel.grid) note("grid: empty", as_integer(extent).value_or(1) < 1);
+    for (const Expr& extent : kernel.grid) note("grid: empty", as_integer(extent).value_or(1) < 1);
     note("grid: run-time", !static_shape(kernel.grid));
     note("kernel: persistent", kernel.options.persistent);
     note("kernel: fast math", kernel.options.fast_math);
@@ -155,9 +153,12 @@ class Features {
 };
 
 }  // namespace
+}  // namespace tilepp::ir
+
+namespace tilepp::fuzz {
 
 void count_features(const test::Trial& trial, Census& census) {
-  for (const auto& [feature, is_present] : Features(trial).found) census[feature] += is_present ? 1 : 0;
+  for (const auto& [feature, is_present] : ir::Features(trial).found) census[feature] += is_present ? 1 : 0;
 }
 
 }  // namespace tilepp::fuzz

@@ -7,10 +7,8 @@
 #include "ir/function.h"
 #include "tests/random/speller.h"
 
-namespace tilepp::fuzz {
+namespace tilepp::ir {
 namespace {
-
-using namespace ir;
 
 template <class Enum>
 const char* nth(Enum which, std::initializer_list<const char*> names) {
@@ -47,7 +45,7 @@ std::string spelling_of(const test::RandomTensor& tensor) {
                      tensor.low, tensor.high, tensor.seed, strides);
 }
 
-class TestPrinter : Speller {
+class TestPrinter : fuzz::Speller {
  public:
   std::string print(const test::Trial& trial, std::string_view test_name) {
     const Function& function = trial.program.function();
@@ -87,7 +85,7 @@ class TestPrinter : Speller {
     if (parameter.scalar)
       return line("const Expr {0} = T.scalar(\"{0}\", {1});", name(parameter.scalar), name_of(parameter.scalar->dtype));
     const BufferNode& tensor = *parameter.tensor;
-    const auto is_same = [](const ir::Expr& a, const ir::Expr& b) { return same(a, b); };
+    const auto is_same = [](const Expr& a, const Expr& b) { return same(a, b); };
     const bool is_dense = std::ranges::equal(tensor.strides, row_major_strides(tensor.shape), is_same);
     const std::string options = parameter.strided ? ", {.strided = true}"
                                 : is_dense        ? ""
@@ -174,7 +172,7 @@ class TestPrinter : Speller {
 
   void statement(const Atomic& atomic) {
     std::string operands = element(atomic.place);
-    for (const ir::Expr& given : {atomic.expected, atomic.value})
+    for (const Expr& given : {atomic.expected, atomic.value})
       if (given) operands += ", " + argument(given);
     line("{}T.atomic_{}({}, {{.order = MemoryOrder::{}}});", naming(atomic.result), spelling_of(atomic.op), operands,
          spelling_of(atomic.order));
@@ -254,7 +252,10 @@ class TestPrinter : Speller {
 };
 
 }  // namespace
+}  // namespace tilepp::ir
 
-std::string print_test(const test::Trial& trial, std::string_view name) { return TestPrinter().print(trial, name); }
+namespace tilepp::fuzz {
+
+std::string print_test(const test::Trial& trial, std::string_view name) { return ir::TestPrinter().print(trial, name); }
 
 }  // namespace tilepp::fuzz
