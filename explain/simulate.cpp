@@ -4,6 +4,8 @@
 
 #include <deque>
 
+#include "runtime/shapes.h"
+
 namespace tilepp {
 namespace {
 
@@ -15,12 +17,9 @@ const Tensor& copy_to(const Device& device, const Tensor& tensor, std::deque<Ten
   if (tensor.size() == 0)
     return kept.emplace_back(device.wrap(tensor.data(), tensor.shape(), tensor.dtype(), tensor.strides(), where));
   const index_t size = size_of(tensor.dtype());
-  index_t before = 0;
-  index_t after = size;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const index_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis] * size;
-    (reach < 0 ? before : after) += std::abs(reach);
-  }
+  const runtime::Reach reach(tensor.shape(), tensor.strides());
+  index_t before = -reach.low * size;
+  const index_t after = (reach.high + 1) * size;
   before += (reinterpret_cast<intptr_t>(tensor.data()) - before) % allocation_alignment;
   auto* memory = static_cast<std::byte*>(kept.emplace_back(device.empty({before + after}, u8, where)).data());
   const Tensor& copy =

@@ -45,6 +45,15 @@ Shape dense_strides(const Shape& shape) {
   return strides;
 }
 
+Reach::Reach(const Shape& shape, const Shape& strides, index_t offset) : low(offset), high(offset) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    index_t& end = strides[axis] < 0 ? low : high;
+    index_t step = 0;
+    overflows |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &step);
+    overflows |= __builtin_add_overflow(end, step, &end);
+  }
+}
+
 size_t byte_size(const Shape& shape, DType dtype, const Location& where) {
   if (std::ranges::any_of(shape, [](index_t extent) { return extent < 0; }))
     fail(where, "the shape {} has a negative extent", to_string(shape));

@@ -17,6 +17,15 @@ Shape dense_strides(const Shape& shape);
 /// Throws for a negative extent, or a size that no address space holds.
 size_t byte_size(const Shape& shape, DType dtype, const Location& where);
 
+/// The least and the greatest offset of a tensor's elements from its first. The tensor is not empty.
+struct Reach {
+  Reach(const Shape& shape, const Shape& strides, index_t offset = 0);
+
+  index_t low;
+  index_t high;
+  bool overflows = false;
+};
+
 /// `number` as a `dtype`. Throws, speaking of `name`, if it is an integer type that cannot hold the value.
 ir::Scalar to_scalar(const Number& number, DType dtype, std::string_view name, const Location& where);
 /// Whether converting `value` to the integer or boolean type `dtype` keeps it.

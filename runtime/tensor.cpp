@@ -8,22 +8,6 @@ namespace {
 
 using runtime::to_string;
 
-/// The least and the greatest offset of a tensor's elements from its first. The tensor is not empty.
-struct Reach {
-  index_t low = 0;
-  index_t high = 0;
-  bool overflows = false;
-
-  Reach(const Shape& shape, const Shape& strides, index_t offset = 0) : low(offset), high(offset) {
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      index_t& end = strides[axis] < 0 ? low : high;
-      index_t step = 0;
-      overflows |= __builtin_mul_overflow(shape[axis] - 1, strides[axis], &step);
-      overflows |= __builtin_add_overflow(end, step, &end);
-    }
-  }
-};
-
 /// Calls `visit(offset, position, bytes)` on each contiguous run of elements, in row-major order. `offset` counts bytes
 /// from the tensor's first element, and `position` bytes in a dense copy.
 void for_each_run(const Tensor& tensor, const std::function<void(index_t, size_t, size_t)>& visit) {
@@ -58,8 +42,8 @@ Tensor Tensor::view(Shape shape, Shape strides, index_t offset, Location where) 
   if (strides.size() != shape.size())
     fail(where, "the shape {} and the strides {} differ in rank", to_string(shape), to_string(strides));
   if (!empty) {
-    const Reach wanted(shape, strides, offset);
-    const Reach held(shape_, strides_);
+    const runtime::Reach wanted(shape, strides, offset);
+    const runtime::Reach held(shape_, strides_);
     if (size() == 0 || wanted.overflows || wanted.low < held.low || wanted.high > held.high)
       fail(where, "a view with shape {}, strides {} and offset {} reaches outside its tensor, of shape {}",
            to_string(shape), to_string(strides), offset, to_string(shape_));

@@ -2,6 +2,7 @@
 
 #include "ir/fail.h"
 #include "runtime/backend.h"
+#include "runtime/shapes.h"
 
 namespace tilepp::tuning {
 
@@ -23,12 +24,9 @@ Workspace::Workspace(const Device& device, const std::vector<ParameterInfo>& par
 Tensor Workspace::stand_in_for(const Tensor& original, Role role, const Location& where) {
   if (original.size() == 0) return original;
   const index_t element_bytes = size_of(original.dtype());
-  index_t before = 0;
-  index_t after = element_bytes;
-  for (int axis = 0; axis < original.rank(); ++axis) {
-    const index_t reach = (original.shape()[axis] - 1) * original.strides()[axis] * element_bytes;
-    (reach < 0 ? before : after) += std::abs(reach);
-  }
+  const runtime::Reach reach(original.shape(), original.strides());
+  const index_t before = -reach.low * element_bytes;
+  const index_t after = (reach.high + 1) * element_bytes;
   const char* lowest = static_cast<const char*>(original.data()) - before;
   constexpr index_t alignment = 256;
   const Tensor room = device_.empty({before + after + alignment}, u8, where);

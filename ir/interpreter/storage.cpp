@@ -9,6 +9,9 @@ namespace tilepp::ir::interpreter {
 namespace {
 
 constexpr int64_t largest = std::numeric_limits<int64_t>::max();
+// Far beyond any device. Filling more would exhaust the host before an allocation failed.
+constexpr int64_t max_tile_gib = 1;
+constexpr int64_t max_temporary_gib = 1024;
 
 /// `a * b + c`, or a value outside any shape if that overflows.
 int64_t multiply_add(int64_t a, int64_t b, int64_t c) {
@@ -82,6 +85,12 @@ Storage::Storage(Buffer source, Extents extents, Extents pitches, void* tensor, 
     data = static_cast<std::byte*>(tensor) - origin;
   } else {
     bytes = multiply_add(count_of(shape), granule, 0);
+    const bool is_global = buffer->space == Space::global;
+    const int64_t most_gib = is_global ? max_temporary_gib : max_tile_gib;
+    if (bytes > most_gib << 30)
+      fail(buffer->where,
+           "`{}` has the shape {}, but the reference interpreter gives {} at most {} GiB; make it smaller",
+           buffer->name, bracketed(shape), is_global ? "a temporary" : "a tile", most_gib);
     owned.resize(bytes);
     data = owned.data();
   }

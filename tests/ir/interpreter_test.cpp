@@ -50,9 +50,12 @@ TEST_F(Interpreter, SendsEscapesToTheSimulator) {
   EXPECT_THAT(run({stmt(CallKernel{})}), HasSubstr("simulator"));
 }
 
-TEST_F(Interpreter, RefusesATemporaryThatCannotExist) {
-  const Buffer vast = make_buffer("vast", Space::global, f32, constants({int64_t{1} << 40, int64_t{1} << 40}), {});
-  EXPECT_THAT(run({at(3, Allocate{vast})}), HasSubstr("user.cpp:3: error: the reference interpreter is out of memory"));
+TEST_F(Interpreter, RefusesMemoryThatCannotExist) {
+  const Location where("user.cpp", 3);
+  const Buffer vast = make_buffer("vast", Space::global, f32, constants({int64_t{1} << 40, int64_t{1} << 40}), where);
+  EXPECT_THAT(run({stmt(Allocate{vast})}), HasSubstr("user.cpp:3: error: `vast` has the shape"));
+  const Buffer tile = make_buffer("tile", Space::shared, f32, constants({int64_t{1} << 32}), where);
+  EXPECT_THAT(run({kernel({stmt(Allocate{tile})})}), HasSubstr("gives a tile at most 1 GiB"));
 }
 
 TEST(BlockOrder, IsTransitiveAndCoversOnlyWhatCameBeforeARelease) {
