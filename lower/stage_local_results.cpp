@@ -30,7 +30,7 @@ class LocalResultStager : public AnalyzingRewriter {
     } else if (copy) {
       stage(*copy, &Copy::destination, false, out);
     } else if (const auto* atomic = stmt.as<AtomicRegion>()) {
-      stage(*atomic, &AtomicRegion::destination, atomic->op != AtomicOp::exchange, out);
+      stage(*atomic, &AtomicRegion::destination, true, out);
     } else if (const auto* gemm = stmt.as<Gemm>()) {
       stage(*gemm, &Gemm::c, !gemm->clear, out);
     } else if (const auto* scan = stmt.as<Scan>()) {

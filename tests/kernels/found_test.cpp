@@ -29,6 +29,7 @@ TEST(Found, EveryThreadSeesAllThatAnOperationWritesToALocalArray) {
   expect([&](const Index& i) { return values.at({i[1], i[0]}); }, [&](R own) { T.copy(T.transposed(own), own); });
   expect([](const Index&) { return 1; }, [&](R own) { T.copy(T.staged(all_ones, Memory::fragment), own); });
   expect([&](const Index& i) { return 2 * values.at(i); }, [&](R own) { T.atomic_add(own, x); });
+  expect([](const Index&) { return 1; }, [&](R own) { T.atomic_exchange(own, all_ones); });
   expect([&](const Index& i) { return running.at(i); }, [&](R own) { T.cumsum(own, {.dim = 1}); });
   expect([&](const Index& i) { return values.at(i) + (i[1] == 2 ? row_sums[i[0]] : 0); },
          [&](R own) { T.reduce_sum(own, own(all, 2), {.clear = false}); });
