@@ -13,8 +13,8 @@ tilepp_add_library(sim
     instructions/register_pool.cpp instructions/special_registers.cpp instructions/symbols.cpp
     instructions/system_call.cpp instructions/table.cpp instructions/translate.cpp instructions/wgmma.cpp
     machine/access.cpp machine/async.cpp machine/async_read.cpp machine/async_write.cpp machine/block.cpp
-    machine/cluster.cpp machine/global_memory.cpp machine/launch.cpp machine/proxy_fence.cpp machine/tensor_map.cpp
-    machine/traffic.cpp machine/warp.cpp
+    machine/cluster.cpp machine/global_memory.cpp machine/grid_dependency.cpp machine/launch.cpp
+    machine/proxy_fence.cpp machine/tensor_map.cpp machine/traffic.cpp machine/warp.cpp
     ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp)
 target_include_directories(tilepp_sim SYSTEM PUBLIC "$<BUILD_INTERFACE:${CUDAToolkit_INCLUDE_DIRS}>")
 # Every kernel test waits on this library, so it is optimized in all but debug builds. Contraction would change results.

@@ -41,6 +41,7 @@ struct Options {
   bool blocks_in_order = false;  // start blocks by rising index, as GPUs happen to and CUB's look-back assumes
   uint64_t memory_bytes = uint64_t{80} << 30;  // capacity; only the pages that are touched take host memory
   bool checks = true;                          // races and uninitialized reads; bounds and alignment are always checked
+  bool check_initialized = true;               // of shared memory; CUB's merges read one key too many, and then drop it
   bool fence_cp_async = true;  // wgmma and bulk copies need a proxy fence after cp.async, which Triton leaves out
   uint64_t step_limit = 100'000'000;              // warp instructions that may pass while no block ends
   std::function<void(const Progress&)> progress;  // called as each block ends
@@ -131,11 +132,18 @@ struct LaunchReport {
   int registers = 0;
   int shared_bytes = 0;  // static and dynamic
   int spill_bytes = 0;
+  bool overlaps = false;  // a programmatic launch that was checked against an earlier kernel
   Counters counters;
   std::vector<LineCounters> lines;  // the lines that ran, by file and line
   // By a warp's index in its block, summed over the blocks.
   std::vector<uint64_t> instructions_by_warp;
   std::vector<uint64_t> shuffles_by_warp;
+};
+
+// Fills, and copies within the device, which are work for a GPU as launches are.
+struct TransferCounts {
+  uint64_t calls = 0;
+  uint64_t bytes = 0;  // read and written
 };
 
 // The entry points of all simulated devices. As with libcuda, they act on the calling thread's current context.
@@ -172,6 +180,8 @@ class Simulator {
   std::optional<Fault> last_fault() const;
   // The launches that finished since the previous call, oldest first. Only the latest 4096 are kept.
   std::vector<LaunchReport> take_reports();
+  // Those that ran since the previous call.
+  TransferCounts take_transfers();
 
  private:
   std::unique_ptr<Device> device_;

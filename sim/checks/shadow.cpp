@@ -161,6 +161,14 @@ std::optional<Conflict> Shadow::find_read(uint64_t address, uint64_t bytes,
   });
 }
 
+std::optional<Conflict> Shadow::find_any_read(uint64_t address, uint64_t bytes) {
+  if (auto read = find_read(address, bytes, [](Stamp) { return true; })) return read;
+  return for_each_cell(address, bytes, [&](Page& page, size_t cell, uint64_t at) -> std::optional<Conflict> {
+    const Stamp load = stamp_at(page.writes, cell);
+    return load && is_non_coherent(load) ? std::optional(Conflict{load, false, at}) : std::nullopt;
+  });
+}
+
 void Shadow::forget_reads(uint64_t address, uint64_t bytes) {
   for_each_cell(address, bytes, [](Page& page, size_t cell, uint64_t) -> std::optional<Conflict> {
     page.forget_reads(cell);

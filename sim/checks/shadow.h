@@ -40,6 +40,8 @@ class Shadow {
   std::optional<Conflict> find_write(uint64_t address, uint64_t bytes, const std::function<bool(Stamp)>& is_wanted);
   void note_read(const Access& access);
   std::optional<Conflict> find_read(uint64_t address, uint64_t bytes, const std::function<bool(Stamp)>& is_wanted);
+  // Non-coherent loads too.
+  std::optional<Conflict> find_any_read(uint64_t address, uint64_t bytes);
   void forget_reads(uint64_t address, uint64_t bytes);
   // Records a write that was checked when it was issued.
   void overwrite(uint64_t address, uint64_t bytes, Stamp stamp);

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "sim/instructions/translate.h"
 
@@ -233,14 +234,25 @@ CUresult Device::launch(CUfunction function, const LaunchShape& shape, void** ar
     std::memcpy(parameters.data() + kernel.parameters[i].offset, arguments[i], kernel.parameters[i].bytes);
   }
   const std::weak_ptr<void> module = module_of(function)->lifetime;
-  return submit_kernels(stream, [this, &kernel, module, name = kernel.name, shape, parameters = std::move(parameters)] {
-    return record_faults([&] {
-      if (module.expired()) fail(FaultKind::illegal_instruction, "the module of {} was unloaded before it ran", name);
-      // After a fault, kernels would only compute on rubbish until the host hears of it.
-      if (!streams.has_failed()) run(kernel, shape, parameters);
-      return CUDA_SUCCESS;
-    });
-  });
+  // Only the stream and the launches that overlap keep a kernel's record alive, since it is large.
+  const std::shared_ptr<RunningKernels> before = shape.is_programmatic ? streams.find(stream)->running : nullptr;
+  const auto after = options.checks && arch.version >= 90 ? std::make_shared<RunningKernels>() : nullptr;
+  const CUresult result =
+      submit_kernels(stream, [this, &kernel, module, name = kernel.name, shape, parameters = std::move(parameters),
+                              before, watched = std::weak_ptr(after)] {
+        return record_faults([&] {
+          if (module.expired())
+            fail(FaultKind::illegal_instruction, "the module of {} was unloaded before it ran", name);
+          RunningKernels running = before ? std::exchange(*before, {}) : RunningKernels();
+          // After a fault, kernels would only compute on rubbish until the host hears of it.
+          if (streams.has_failed()) return CUDA_SUCCESS;
+          running = run(kernel, module, shape, parameters, std::move(running));
+          if (const auto next = watched.lock()) *next = std::move(running);
+          return CUDA_SUCCESS;
+        });
+      });
+  streams.find(stream)->running = after;
+  return result;
 }
 
 CUresult Device::submit_kernels(CUstream stream, Work work) {
@@ -249,15 +261,18 @@ CUresult Device::submit_kernels(CUstream stream, Work work) {
   return Streams::is_default(stream) ? streams.take_failure() : CUDA_SUCCESS;
 }
 
-void Device::run(const Kernel& kernel, const LaunchShape& shape, std::vector<std::byte> parameters) {
+RunningKernels Device::run(const Kernel& kernel, const std::weak_ptr<void>& module, const LaunchShape& shape,
+                           std::vector<std::byte> parameters, RunningKernels running) {
   uint64_t resident = options.resident_blocks;
   if (resident == 0) {
     resident = uint64_t{1} * options.sm_count *
                occupancy(kernel, static_cast<int>(shape.threads()), shape.dynamic_shared_bytes);
   }
   const uint64_t seed = options.seed ^ (launches_++ << 32);
-  reports.push_back(Launch(kernel, shape, std::move(parameters), memory, options, seed).run(resident));
+  Launch launch(kernel, shape, std::move(parameters), memory, options, seed, std::move(running));
+  reports.push_back(launch.run(resident));
   if (reports.size() > kMaxReports) reports.pop_front();
+  return std::move(launch.dependency).still_running({launch.history, module});
 }
 
 int Device::occupancy(const Kernel& kernel, int threads, uint64_t dynamic_shared_bytes) const {

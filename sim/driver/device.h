@@ -96,11 +96,14 @@ class Device {
   int context_references = 0;
   uint64_t context_id;
   std::deque<LaunchReport> reports;
+  TransferCounts transfers;
   const CUdevice handle;
 
  private:
   CUresult check_launch(const Kernel& kernel, const LaunchShape& shape);
-  void run(const Kernel& kernel, const LaunchShape& shape, std::vector<std::byte> parameters);
+  // Gives the kernels that may still run when the next one starts.
+  RunningKernels run(const Kernel& kernel, const std::weak_ptr<void>& module, const LaunchShape& shape,
+                     std::vector<std::byte> parameters, RunningKernels running);
 
   uint64_t launches_ = 0;
 };

@@ -72,7 +72,9 @@ std::optional<LaunchShape> shape_of(const Kernel& kernel, const CUlaunchConfig& 
   for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
       shape.cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z};
-    } else if (attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {  // which only permits overlap
+    } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      shape.is_programmatic = attribute.value.programmaticStreamSerializationAllowed != 0;
+    } else {
       return std::nullopt;
     }
   }

@@ -80,7 +80,7 @@ CUresult free_in_order(Device& device, CUdeviceptr pointer, CUstream stream) {
     return device.streams.check_use(stream);
   }
   return_to_pool(device, *allocation);
-  return device.streams.submit(stream, [&device, pointer] { return release(device, pointer); });
+  return device.streams.submit_bookkeeping(stream, [&device, pointer] { return release(device, pointer); });
 }
 
 CUresult set_pool_attribute(Device& /*device*/, CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
@@ -156,6 +156,9 @@ struct Rows {
 CUresult copy_now(Device& device, const Rows& to, const Rows& from) {
   if (!to.is_valid(device) || !from.is_valid(device)) return CUDA_ERROR_ILLEGAL_ADDRESS;
   for (size_t i = 0; i < to.height; ++i) std::memmove(to.row(device, i), from.row(device, i), to.width);
+  if (to.host != nullptr || from.host != nullptr) return CUDA_SUCCESS;
+  ++device.transfers.calls;
+  device.transfers.bytes += 2 * to.width * to.height;
   return CUDA_SUCCESS;
 }
 
@@ -210,6 +213,8 @@ CUresult fill_2d(Device& device, CUdeviceptr pointer, size_t pitch, T value, siz
   return device.streams.submit(stream, [&device, rows, value, count] {
     if (!rows.is_valid(device)) return CUDA_ERROR_ILLEGAL_ADDRESS;
     for (size_t i = 0; i < rows.height; ++i) std::fill_n(reinterpret_cast<T*>(rows.row(device, i)), count, value);
+    ++device.transfers.calls;
+    device.transfers.bytes += rows.width * rows.height;
     return CUDA_SUCCESS;
   });
 }

@@ -1,5 +1,7 @@
 #include "sim/simulator.h"
 
+#include <utility>
+
 #include "sim/driver/device.h"
 
 namespace tilepp::sim {
@@ -50,7 +52,7 @@ CUresult Simulator::poison(CUdeviceptr pointer, size_t bytes) {
   if (bytes == 0) return CUDA_SUCCESS;
   const std::lock_guard lock(device_->mutex);
   if (device_->find_range(pointer, bytes) == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  return device_->streams.submit(nullptr, [=, this] {
+  return device_->streams.submit_bookkeeping(nullptr, [=, this] {
     if (Allocation* allocation = device_->find_range(pointer, bytes)) allocation->poison(pointer, bytes);
     return CUDA_SUCCESS;
   });
@@ -72,6 +74,11 @@ std::vector<LaunchReport> Simulator::take_reports() {
                                     std::move_iterator(device_->reports.end()));
   device_->reports.clear();
   return reports;
+}
+
+TransferCounts Simulator::take_transfers() {
+  const std::lock_guard lock(device_->mutex);
+  return std::exchange(device_->transfers, {});
 }
 
 }  // namespace tilepp::sim

@@ -44,7 +44,7 @@ CUresult wait_for_event(Device& device, CUstream handle, CUevent event, unsigned
   if (stream.capture) return CUDA_ERROR_NOT_SUPPORTED;
   if (const CUresult refusal = device.streams.check_use(handle)) return refusal;
   stream.tail.insert(event_of(event).work.begin(), event_of(event).work.end());
-  return device.streams.submit(handle, [] { return CUDA_SUCCESS; });
+  return device.streams.submit_bookkeeping(handle, [] { return CUDA_SUCCESS; });
 }
 
 CUresult elapsed_time(Device& device, float* milliseconds, CUevent start, CUevent end) {
@@ -62,6 +62,7 @@ CUresult begin_capture(Device& device, CUstream handle, CUstreamCaptureMode mode
   std::optional<Capture>& capture = device.streams.find(handle)->capture;
   if (capture) return CUDA_ERROR_ILLEGAL_STATE;
   capture = Capture{mode};
+  device.streams.find(handle)->running = nullptr;
   device.graphs[handle_of(*capture)] = capture->graph;
   return CUDA_SUCCESS;
 }
@@ -73,6 +74,7 @@ CUresult end_capture(Device& device, CUstream handle, CUgraph* graph) {
   if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture->thread != std::this_thread::get_id()) {
     return CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
   }
+  device.streams.find(handle)->running = nullptr;
   const Capture ended = *std::exchange(capture, std::nullopt);
   if (!ended.is_invalidated) return give(graph, handle_of(ended));
   device.graphs.erase(handle_of(ended));

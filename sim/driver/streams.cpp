@@ -32,14 +32,21 @@ Stream* Streams::find(CUstream handle) {
 CUresult Streams::submit(CUstream handle, Work work, Timing timing) {
   if (const CUresult refusal = check_use(handle)) return refusal;
   Stream& stream = *find(handle);
+  stream.running = nullptr;
   if (stream.capture) {
     stream.capture->graph->nodes.push_back(std::move(work));
     return CUDA_SUCCESS;
   }
   const uint64_t number = submitted_++;
   WorkSet after = std::exchange(stream.tail, {number});
-  if (is_default(handle)) after.merge(std::exchange(blocking_work_, {}));
+  if (is_default(handle)) {
+    after.merge(std::exchange(blocking_work_, {}));
+    for_each_stream([](Stream& other) {
+      if (other.is_blocking) other.running = nullptr;
+    });
+  }
   if (stream.is_blocking) {
+    default_.running = nullptr;
     after.insert(default_.tail.begin(), default_.tail.end());
     blocking_work_.insert(number);
   }
@@ -47,6 +54,13 @@ CUresult Streams::submit(CUstream handle, Work work, Timing timing) {
   if (is_default(handle) && timing == Timing::usual) finish({number});
   if (pending_.size() > kMaxPending) finish({pending_.begin()->first});
   return CUDA_SUCCESS;
+}
+
+CUresult Streams::submit_bookkeeping(CUstream handle, Work work) {
+  std::shared_ptr<RunningKernels> running = find(handle)->running;
+  const CUresult result = submit(handle, std::move(work));
+  find(handle)->running = std::move(running);
+  return result;
 }
 
 bool Streams::is_done(const WorkSet& work) const {
@@ -69,6 +83,10 @@ void Streams::finish(const WorkSet& work) {
 
 void Streams::finish_all() {
   while (!pending_.empty()) finish({pending_.rbegin()->first});
+  default_.running = nullptr;
+  for_each_stream([](Stream& stream) {
+    if (!stream.capture) stream.running = nullptr;
+  });
 }
 
 void Streams::run(uint64_t number) {

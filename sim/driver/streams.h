@@ -10,6 +10,7 @@
 #include <set>
 #include <thread>
 
+#include "sim/machine/grid_dependency.h"
 #include "sim/simulator.h"
 
 namespace tilepp::sim {
@@ -37,6 +38,8 @@ struct Stream {
   bool is_blocking = true;  // whether it and the default stream wait for each other
   WorkSet tail;             // what its next work must follow
   std::optional<Capture> capture;
+  // What a programmatic launch would overlap, which the kernels fill in as they run. Other work resets it.
+  std::shared_ptr<RunningKernels> running;
 };
 
 class Streams {
@@ -54,6 +57,8 @@ class Streams {
 
   // Queues `work`, or adds it to the stream's capture. If the work fails, take_failure says so.
   CUresult submit(CUstream handle, Work work, Timing timing = Timing::usual);
+  // The same for work that puts nothing between two kernels on a GPU, such as a free.
+  CUresult submit_bookkeeping(CUstream handle, Work work);
   bool is_done(const WorkSet& work) const;
   // Runs `work`, and first whatever it must follow.
   void finish(const WorkSet& work);

@@ -1,6 +1,7 @@
 // Branches, and the ways in which a thread ends or pauses.
+#include "sim/instructions/symbols.h"
 #include "sim/instructions/table.h"
-#include "sim/machine/warp.h"
+#include "sim/machine/launch.h"
 
 namespace tilepp::sim {
 namespace {
@@ -54,10 +55,11 @@ Action decode_nanosleep(Decoder& decoder) {
   return [](Warp& warp, Mask) { warp.yield(); };
 }
 
-// Launches never overlap, so the previous one has always ended.
 Action decode_griddepcontrol(Decoder& decoder) {
-  decoder.require_one({"wait", "launch_dependents"});
-  return [](Warp&, Mask) {};
+  if (decoder.symbols().kernel().target_version < 90) Decoder::reject("it needs sm_90 or later");
+  if (decoder.require_one({"wait", "launch_dependents"}) == 0)
+    return [](Warp& warp, Mask mask) { warp.launch.dependency.wait(warp, mask); };
+  return [](Warp& warp, Mask mask) { warp.launch.dependency.launch_dependents(warp, mask); };
 }
 
 }  // namespace

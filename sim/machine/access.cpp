@@ -121,6 +121,7 @@ inline Shadow::Access Accessor::access_to(const Place& place) const {
 }
 
 inline void Accessor::check_race(const Place& place, bool is_write, const std::byte* value) const {
+  if (place.space == Space::global) warp_.launch.dependency.check(warp_, lane_, place, is_write);
   Shadow& shadow = shadow_of(place);
   const Shadow::Access access = access_to(place);
   const auto conflict =
@@ -173,6 +174,7 @@ void Accessor::check_initialized(const Place& place) const {
   for (const uint16_t writer : writers) difference |= writer ^ place.window;
   if (difference == 0) return;
   check_not_in_flight(place);
+  if (!warp_.launch.options.check_initialized) return;
   const auto bad = std::ranges::find_if(writers, [&](uint16_t writer) { return writer != place.window; });
   fail(FaultKind::uninitialized, "{} reads uninitialized shared memory in {}: {}", warp_.describe(lane_),
        describe(place.part(bad - writers.begin(), 1)),

@@ -25,6 +25,7 @@ void AsyncRead::add(const Place& place) {
   if (!warp_.launch.options.checks) return;
   const Accessor accessor(warp_, lane_);
   if (place.space == Space::shared) accessor.check_initialized(place);
+  if (place.space == Space::global) warp_.launch.dependency.check(warp_, lane_, place, false);
   const auto is_wrong = [&](Stamp write) { return !is_safe(write, place); };
   if (const auto conflict = accessor.shadow_of(place).find_write(place.address, place.bytes, is_wrong)) {
     if (!is_ordered(conflict->earlier)) accessor.fail_race(place, false, *conflict);

@@ -61,6 +61,7 @@ BulkWrite::BulkWrite(Warp& warp, int lane)
 void BulkWrite::add(const Place& place, const std::byte* value) {
   if (!warp_.launch.options.checks) return;
   warp_.wrote_since_barrier |= lane_bit(lane_);
+  warp_.launch.dependency.check(warp_, lane_, place, true);
   check_earlier_writes(warp_, lane_, place, fences_);
   const Shadow::Access access{place.address, place.bytes, stamp_, fences_.issuers().front()};
   if (const auto conflict = warp_.launch.shadow.write(access, value == nullptr ? nullptr : place.data, value))

@@ -189,7 +189,9 @@ void Block::note_exit(Warp& warp) {
   --live_warps_;
   for (Barrier& barrier : barriers_) release_if_complete(barrier);
   cluster.release_if_complete();
-  if (has_ended() && launch.options.checks) check_nothing_in_flight();
+  if (!has_ended() || !launch.options.checks) return;
+  check_nothing_in_flight();
+  launch.dependency.note_end(*this);
 }
 
 // The block's shared memory may go to another block at once.

@@ -35,13 +35,13 @@ uint64_t LaunchShape::block_index(uint64_t cluster_index, uint32_t rank) const {
 }
 
 Launch::Launch(const Kernel& launched, const LaunchShape& launch_shape, std::vector<std::byte> arguments,
-               GlobalMemory& device_memory, const Options& device_options, uint64_t seed)
+               GlobalMemory& device_memory, const Options& device_options, uint64_t seed, RunningKernels running)
     : kernel(launched),
       shape(launch_shape),
       parameters(std::move(arguments)),
       memory(device_memory),
       options(device_options),
-      shadow(kernel, ordering),
+      dependency(std::move(running)),
       line_counters(kernel.lines.size()),
       report{.kernel = kernel.name,
              .grid = shape.grid,
@@ -49,6 +49,7 @@ Launch::Launch(const Kernel& launched, const LaunchShape& launch_shape, std::vec
              .registers = kernel.resources.registers,
              .shared_bytes = static_cast<int>(kernel.static_shared_bytes + shape.dynamic_shared_bytes),
              .spill_bytes = kernel.resources.spill_bytes,
+             .overlaps = dependency.overlaps(),
              .instructions_by_warp = std::vector<uint64_t>(shape.warps()),
              .shuffles_by_warp = std::vector<uint64_t>(shape.warps())},
       random_state_(mix(seed)),

@@ -9,6 +9,7 @@
 
 #include "sim/machine/cluster.h"
 #include "sim/machine/global_memory.h"
+#include "sim/machine/grid_dependency.h"
 
 namespace tilepp::sim {
 
@@ -24,6 +25,7 @@ struct LaunchShape {
   Dim3 block{};
   uint32_t dynamic_shared_bytes = 0;
   Dim3 cluster{1, 1, 1};
+  bool is_programmatic = false;  // it may start before the stream's previous kernel has ended
 
   uint64_t blocks() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
   uint32_t cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
@@ -37,7 +39,7 @@ struct LaunchShape {
 class Launch {
  public:
   Launch(const Kernel& launched, const LaunchShape& launch_shape, std::vector<std::byte> arguments,
-         GlobalMemory& device_memory, const Options& device_options, uint64_t seed);
+         GlobalMemory& device_memory, const Options& device_options, uint64_t seed, RunningKernels running);
 
   // Runs the grid with at most `resident_blocks` at a time, or one cluster if that is more. Throws the first fault.
   LaunchReport run(uint64_t resident_blocks);
@@ -53,8 +55,10 @@ class Launch {
   GlobalMemory& memory;
   const Options& options;
 
-  Ordering ordering;
-  Shadow shadow;
+  const std::shared_ptr<AccessHistory> history = std::make_shared<AccessHistory>(kernel);
+  Ordering& ordering = history->ordering;
+  Shadow& shadow = history->shadow;
+  GridDependency dependency;
   Publications publications;
   ProxyFences proxy_fences;  // those that cover global memory
 

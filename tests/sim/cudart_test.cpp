@@ -1,4 +1,4 @@
-// Calibration on cub::DeviceScan, and the stand-in CUDA runtime that it runs on.
+// Calibration on CUB's device-wide algorithms, and the stand-in CUDA runtime that they run on.
 #include <algorithm>
 #include <numeric>
 
@@ -46,6 +46,22 @@ TEST_P(CubDeviceScan, ComposesStructsThatDoNotCommute) {
 }
 
 INSTANTIATE_TEST_SUITE_P(ResidentBlocks, CubDeviceScan, ::testing::Values(1, 2, 7, 48));
+
+// CUB 3.0.1 has a real race here, which pull request 5456 of NVIDIA/cccl mends.
+TEST(CubMergeSort, SortsOrReadsItsPartitionsBeforeItWaits) {
+  Gpu gpu(ptx_kernel(""), {.check_initialized = false});
+  std::vector<int> values = small_integers(20'011);
+  const auto keys = gpu.upload(values);
+  ::testing::internal::CaptureStderr();
+  const cudaError_t error = cub_merge_sort(raw(keys), static_cast<int>(values.size()));
+  const std::string fault = ::testing::internal::GetCapturedStderr();
+  if (error != cudaSuccess || kCubVersion == 300001) {
+    EXPECT_THAT(fault, ::testing::ContainsRegex("early access.*MergeKernel.* reads it.*PartitionKernel.*writes it"));
+    return;
+  }
+  std::ranges::sort(values);
+  EXPECT_TRUE(keys.read() == values);
+}
 
 TEST(StandInRuntime, MakesItsOwnDeviceAndOptsInToSharedMemory) {
   std::vector<int> values = small_integers(20'000);

@@ -1,3 +1,4 @@
+#include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_scan.cuh>
 
 #include "tests/sim/device_programs.h"
@@ -38,6 +39,14 @@ cudaError_t cub_inclusive_sum(const int* in, int* out, int count) {
 cudaError_t cub_compose(const Affine* in, Affine* out, int count) {
   return with_storage([&](void* storage, size_t& bytes) {
     return cub::DeviceScan::InclusiveScan(storage, bytes, in, out, Compose(), count);
+  });
+}
+
+const int kCubVersion = CUB_VERSION;
+
+cudaError_t cub_merge_sort(int* keys, int count) {
+  return with_storage([&](void* storage, size_t& bytes) {
+    return cub::DeviceMergeSort::SortKeys(storage, bytes, keys, count, cuda::std::less<int>());
   });
 }
 

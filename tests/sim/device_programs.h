@@ -11,5 +11,9 @@ struct Affine {
 cudaError_t cub_inclusive_sum(const int* in, int* out, int count);
 cudaError_t cub_compose(const Affine* in, Affine* out, int count);
 
+// cub::DeviceMergeSort, whose passes are programmatic dependent launches.
+cudaError_t cub_merge_sort(int* keys, int count);
+extern const int kCubVersion;
+
 // Reverses `count` values through dynamic shared memory, with <<<>>>.
 cudaError_t reverse(int* values, int count, cudaStream_t stream);
