@@ -44,4 +44,11 @@ tilepp_configure(tilepp_side)
 target_compile_options(tilepp_side PRIVATE -O0)
 target_link_libraries(tilepp_side PRIVATE tilepp::tilepp CUDA::toolkit nlohmann_json::nlohmann_json)
 
+tilepp_compile_cuda(cub_library library/cub.cu FLAGS -arch=${TILEPP_BENCH_ARCH})
+add_executable(library_counts EXCLUDE_FROM_ALL
+  library/cases.cpp library/contender.cpp library/counts.cpp library/programs.cpp ${cub_library})
+tilepp_configure(library_counts)
+target_compile_options(library_counts PRIVATE -O0)
+target_link_libraries(library_counts PRIVATE tilepp::tilepp tilepp_cudart CLI11::CLI11)
+
 add_subdirectory(kit)
