@@ -406,7 +406,8 @@ class Printer {
           node.accumulator, when(node.promotes, " promoted"), node.hints);
   }
   void print(const FragmentStore& node, Kind /*kind*/) {
-    write("for ", node.indices, ", ", node.value, " in ", node.values, " through ", node.staging);
+    write("for ", node.indices, ", ", node.value, " in ", node.values, " through ", node.staging,
+          when(node.transposes, " transposed"));
     if (!node.outputs.empty()) write(" outputs ", node.outputs, node.cache);
     nest(node.body);
   }

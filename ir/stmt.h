@@ -99,8 +99,9 @@ struct For {
   Expr step;
   Block body;
   Kind kind = Kind::serial;
-  int stages = 0;  ///< For `pipelined`.
-  TILEPP_FIELDS(start, stop, step, index, body, kind, stages)
+  int stages = 0;          ///< For `pipelined`.
+  bool has_trips = false;  ///< The generated code is to show that it runs at least once.
+  TILEPP_FIELDS(start, stop, step, index, body, kind, stages, has_trips)
 };
 
 /// How often the loop runs, if its bounds are constants.
@@ -439,7 +440,11 @@ struct FragmentStore {
   std::vector<Binding<Variable>> indices;
   Binding<Variable> value;
   Block body;
-  TILEPP_FIELDS(values, staging, outputs, cache, indices, value, body)
+  bool transposes = false;  ///< The tensor's rows run down the fragment's columns.
+  TILEPP_FIELDS(values, staging, outputs, cache, indices, value, body, transposes)
+
+  /// A warp sends so many of the fragment's rows at a time.
+  static constexpr int piece_rows = 16;
 };
 
 /// The scheduler's decision to run `body`, which loads `tiles`, ahead of where it stands, into a ring of stages.

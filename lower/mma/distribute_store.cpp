@@ -19,7 +19,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int piece_rows = 16;
+constexpr int piece_rows = FragmentStore::piece_rows;
 /// Longer loops over a piece's vectors are not unrolled while they have guards.
 constexpr int max_unrolled_passes = 4;
 
@@ -32,7 +32,8 @@ class StoreDistributor {
         analyzer_(lowering.analyzer),
         array_(registers.at(store_.values)),
         size_(size_of(array_->dtype)),
-        columns_(static_cast<int>(*as_integer(store_.staging->shape[2]))),
+        transposes_(store_.transposes),
+        columns_(static_cast<int>(*as_integer(store_.staging->shape[transposes_ ? 1 : 2]))),
         buffers_(static_cast<int>(*as_integer(store_.staging->shape[0])) * warp_size / lowering.group.size),
         lane_(lowering.group.lane),
         corner_(lowering.fragment_layouts.at(store_.values), lowering.group) {}
@@ -44,11 +45,10 @@ class StoreDistributor {
     analyzer_.declare(piece, {0, pieces - 1});
     locate(piece);
     buffer_ = sliced(whole(store_.staging), {{Expr(lowering_.group.warp) * buffers_ + Expr(piece) % buffers_},
-                                             {constant(0), constant(piece_rows)},
-                                             {constant(0), constant(columns_)}});
+                                             {constant(0), store_.staging->shape[1]},
+                                             {constant(0), store_.staging->shape[2]}});
     const TensorCopyPlan plan = plan_boxes();
     const bool has_stmatrix = size_ == 2 && lowering_.target.has(feature::stmatrix);
-    transposes_ = has_stmatrix && !plan.objection.empty() && vector_width(0) > vector_width(1);
     const Stmt sync = make(where_, SyncWarp{});
     Block body;
     // The first piece does not know which buffer the last store took.
@@ -58,7 +58,7 @@ class StoreDistributor {
     if (lowering_.target.has(feature::tma))
       body.push_back(make(where_, If{eq(piece, 0), await_boxes(0), await_boxes(buffers_ - 1)}));
     body.push_back(sync);
-    append(body, has_stmatrix ? stage_matrices() : stage_pairs());
+    append(body, has_stmatrix ? stage_matrices() : transposes_ ? stage_elements() : stage_pairs());
     Block all;
     if (plan.objection.empty()) {
       const Variable elected = make_variable("elected", u32);
@@ -104,8 +104,10 @@ class StoreDistributor {
 
   Block stage_matrices() const {
     const Variable pair = make_variable("pair");
-    MoveMatrices move{true, transposes_,
-                      address_of(staged(lane_ % piece_rows, Expr(pair) * 16 + lane_ / piece_rows * 8), writes, 16)};
+    // A lane gives one row of a matrix as it is stored, which is a column of a transposed one.
+    const Expr row = transposes_ ? Expr(pair) * 16 + lane_ % 16 : lane_ % piece_rows;
+    const Expr column = lane_ / 16 * 8 + (transposes_ ? constant(0) : Expr(pair) * 16);
+    MoveMatrices move{true, transposes_, address_of(staged(row, column), writes, 16)};
     for (int matrix = 0; matrix < 4; ++matrix) {
       const int half = transposes_ ? matrix / 2 : matrix % 2;
       const int tile = transposes_ ? matrix % 2 : matrix / 2;
@@ -145,12 +147,32 @@ class StoreDistributor {
     return out;
   }
 
+  /// For a transposed piece, in which a thread's two neighbours lie in different rows.
+  Block stage_elements() const {
+    // Two rows of 4-byte elements span the banks once, so odd lanes take their second row first.
+    const Expr swaps = size_ == 4 ? eq(lane_ % 2, 1) : truth(false);
+    Block out;
+    for (int half = 0; half < 2; ++half) {
+      for (int tile = 0; tile < columns_ / 8; ++tile) {
+        const Expr first = pair_at(constant(half), constant(tile)).offset;
+        const Expr pair[] = {bind_value(where_, "element", load(pointer_to(array_, first)), out),
+                             bind_value(where_, "element", load(pointer_to(array_, first + 1)), out)};
+        for (int i = 0; i < 2; ++i) {
+          const Expr row = tile * 8 + lane_ % 4 * 2 + (size_ == 4 ? (lane_ + i) % 2 : constant(i));
+          out.push_back(make(where_, Store{staged(row, lane_ / 4 + 8 * half), select(swaps, pair[1 - i], pair[i])}));
+        }
+      }
+    }
+    return out;
+  }
+
   TensorCopyPlan plan_boxes() {
     if (store_.outputs.empty()) return {"it is no box"};
     const View box = sliced(store_.outputs[0], {{simplify(corner_.coordinate(0), analyzer_), constant(piece_rows)},
                                                 {simplify(corner_.coordinate(1), analyzer_), constant(columns_)}});
     const auto kind = contains<Atomic>(store_.body) ? TensorCopy::Kind::add : TensorCopy::Kind::store;
-    TensorCopyPlan plan = plan_tensor_copy(where_, {kind, box, buffer_, {}, {}, store_.cache}, lowering_);
+    TensorCopyPlan plan =
+        plan_tensor_copy(where_, {kind, transposes_ ? transposed(box) : box, buffer_, {}, {}, store_.cache}, lowering_);
     if (!plan.objection.empty())
       lowering_.remarks.push_back({where_, "this store does not use TMA: " + plan.objection});
     return plan;
@@ -197,16 +219,17 @@ class StoreDistributor {
     analyzer_.declare(pass, {0, passes - 1});
     analyzer_.declare(element, {0, width - 1});
     const Expr vector = Expr(pass) * warp_size + lane_;
-    const Expr row = vector / (columns_ / width);
-    const Expr column = vector % (columns_ / width) * width;
+    const int in_row = (transposes_ ? piece_rows : columns_) / width;
+    const Expr row = vector / in_row;
+    const Expr column = vector % in_row * width;
     Block body;
     const Buffer held = allocate(where_, "held", Space::local, array_->dtype, {width}, body);
     const Pointer first = pointer_to(held, constant(0));
     body.push_back(width > 1 ? make(where_, Move{staged(row, column), first, width * size_})
                              : make(where_, Store{first, load(staged(row, column))}));
 
-    const Expr i = corner_.coordinate(0) + (transposes_ ? column % piece_rows + element : row);
-    const Expr j = corner_.coordinate(1) + (transposes_ ? column / piece_rows * piece_rows + row : column + element);
+    const Expr i = corner_.coordinate(0) + (transposes_ ? column + element : row);
+    const Expr j = corner_.coordinate(1) + (transposes_ ? row : column + element);
     Cloner placer({{store_.indices[0], i}, {store_.indices[1], j}, {store_.value, load(pointer_to(held, element))}});
     const Expr exists = both(i < store_.values->shape[0], j < store_.values->shape[1]);
     const Block placed = simplify({guarded(where_, exists, placer.rewrite_block(store_.body))}, analyzer_);
@@ -221,12 +244,12 @@ class StoreDistributor {
   Analyzer& analyzer_;
   Buffer array_;
   int size_;
+  bool transposes_;
   int columns_;
   int buffers_;
   Expr lane_;
   Position corner_;
   View buffer_;
-  bool transposes_ = false;  ///< Each square of 16 x 16 is staged transposed, for vectors down the columns.
 };
 
 }  // namespace

@@ -43,7 +43,7 @@ Stmt upright(const Stmt& stmt) {
   if (column_tiles_of(*loop.layout) == 0) return stmt;
   std::swap(loop.indices[0], loop.indices[1]);
   std::swap(loop.extents[0], loop.extents[1]);
-  loop.outputs.clear();
+  for (View& output : loop.outputs) output = transposed(output);
   return make(stmt.where(), std::move(loop));
 }
 
@@ -184,7 +184,10 @@ class ResultStager : public AnalyzingRewriter {
     Block stores;
     if (stages_ && extents && column_tiles_of(*loop.layout) > 0 && (*extents)[0] <= loop.layout->span(0) &&
         (*extents)[1] <= loop.layout->span(1) && std::ranges::min(*extents) > 1 && !exits_early(loop.body)) {
-      for (const Stmt& output : outputs_of(stmt)) stage(output, loop, out, stores);
+      const Analyzer::Scope scope(analyzer_);
+      analyzer_.enter(stmt, 0);
+      for (const Stmt& output : outputs_of(stmt))
+        stage(output, !runs_along_rows(*Output(output).pointer, loop), loop, out, stores);
     }
     if (stores.empty()) loop = *original.as<Parallel>();
     loop.outputs.clear();
@@ -204,8 +207,6 @@ class ResultStager : public AnalyzingRewriter {
                          return is_memory(use.first) && (use.second & reads) != 0 && effects.changes(use.first);
                        })))
       return {};
-    const Analyzer::Scope scope(analyzer_);
-    analyzer_.enter(stmt, 0);
     Block outputs;
     std::unordered_set<Buffer> changed;
     for_each_stmt(loop.body, [&](const Stmt& inner) {
@@ -225,17 +226,18 @@ class ResultStager : public AnalyzingRewriter {
     return contiguous_alignment(pointer, loop.indices[1], lowering_) >= size_of(pointer.dtype);
   }
 
-  /// Only stmatrix transposes cheaply. A warp's wider elements fill sectors as they are.
+  /// A warp's elements of 4 bytes or more fill sectors as they are, so only TMA gains from staging those.
   bool runs_along_columns(const Pointer& pointer, const Parallel& loop) const {
-    return size_of(pointer.dtype) == 2 && lowering_.target.has(feature::stmatrix) &&
-           contiguous_alignment(pointer, loop.indices[0], lowering_) > 2;
+    const bool is_box = uses_tma_ && std::ranges::count(loop.outputs, pointer.buffer, &ViewNode::buffer) > 0;
+    return (size_of(pointer.dtype) < 4 || is_box) &&
+           contiguous_alignment(pointer, loop.indices[0], lowering_) > size_of(pointer.dtype);
   }
 
   static int row_bytes(const Parallel& loop, DType type) {
     return std::gcd(8 * column_tiles_of(*loop.layout) * size_of(type), most_row_bytes);
   }
 
-  void stage(const Stmt& output, Parallel& loop, Block& before, Block& after) {
+  void stage(const Stmt& output, bool transposes, Parallel& loop, Block& before, Block& after) {
     const Location& where = output.where();
     const Buffer tensor = Output(output).pointer->buffer;
     const DType type = Output(output).pointer->dtype;
@@ -248,13 +250,16 @@ class ResultStager : public AnalyzingRewriter {
     lowering_.fragment_layouts[values] = *loop.layout;
     before.push_back(make(where, Allocate{values}));
 
+    const int columns = row_bytes(loop, type) / size_of(type);
     FragmentStore store{values,
-                        staging_tile(where, type, row_bytes(loop, type)),
+                        transposes ? staging_tile(where, type, columns, FragmentStore::piece_rows)
+                                   : staging_tile(where, type, FragmentStore::piece_rows, columns),
                         {},
                         loop.cache,
                         loop.indices,
                         value,
-                        std::move(splitter.placing)};
+                        std::move(splitter.placing),
+                        transposes};
     const auto region = std::ranges::find(loop.outputs, tensor, &ViewNode::buffer);
     const bool adds = output.as<Atomic>() != nullptr;
     if (uses_tma_ && region != loop.outputs.end() && ordered_uses_.at(tensor) == (adds ? 0 : 1) &&
@@ -272,12 +277,13 @@ class ResultStager : public AnalyzingRewriter {
     return type == f32 || type == f16 || type == bf16 || type == i32 || type == u32;
   }
 
-  Buffer staging_tile(const Location& where, DType type, int bytes) {
-    Buffer& tile = staging_tiles_[{type, bytes}];
+  Buffer staging_tile(const Location& where, DType type, int rows, int columns) {
+    Buffer& tile = staging_tiles_[{type, rows, columns}];
     if (tile) return tile;
     const int pieces = lowering_.group.size / warp_size * lowering_.budget.staging_buffers;
-    tile = allocate(where, "staged", Space::shared, type, {pieces, 16, bytes / size_of(type)}, allocations);
-    SwizzleAtoms::of(tile, lowering_)->adopt(lowering_);
+    tile = allocate(where, "staged", Space::shared, type, {pieces, rows, columns}, allocations);
+    if (const auto atoms = SwizzleAtoms::of(tile, lowering_)) atoms->adopt(lowering_);
+    lowering_.swizzles.try_emplace(tile);
     lowering_.warp_tiles.insert(tile);
     return tile;
   }
@@ -288,7 +294,7 @@ class ResultStager : public AnalyzingRewriter {
   /// For each tensor: 1 for each store, and more for each other use but an addition.
   std::unordered_map<Buffer, int> ordered_uses_;
   std::unordered_set<Buffer> added_to_;
-  std::map<std::pair<DType, int>, Buffer> staging_tiles_;
+  std::map<std::tuple<DType, int, int>, Buffer> staging_tiles_;
   int users_loops_ = 0;
 };
 

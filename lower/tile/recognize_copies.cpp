@@ -32,6 +32,23 @@ class RegionMatcher {
   /// A region of the loop's shape, in which exactly those elements are inside for which `condition` holds and that are
   /// inside `element`'s view. Null if there is none.
   View match(const Element& element, const Expr& condition) {
+    if (loop_.indices.size() == 2 && element.view->rank() >= 2 && runs_down_columns(element)) {
+      Element turned{transposed(element.view), element.indices};
+      std::swap(turned.indices.back(), turned.indices[turned.indices.size() - 2]);
+      if (View region = match_in_order(turned, condition)) return region;
+    }
+    return match_in_order(element, condition);
+  }
+
+  Block before;
+
+ private:
+  bool runs_down_columns(const Element& element) const {
+    return mentions(element.indices.back(), loop_.indices[0]) && element.view->buffer->space == Space::global &&
+           effects_.changes(element.view->buffer);
+  }
+
+  View match_in_order(const Element& element, const Expr& condition) {
     std::vector<Cut> cuts;
     size_t next = 0;
     for (const Expr& index : element.indices) {
@@ -57,9 +74,6 @@ class RegionMatcher {
     return sliced(sliced(part, std::move(clipped)), std::move(padded));
   }
 
-  Block before;
-
- private:
   /// The value as one that the loop's surroundings know; null if it changes in the loop.
   Expr hoisted(const Expr& value) {
     bool is_fixed = true;

@@ -13,6 +13,7 @@ tilepp_add_test(kernels
     device_scale_test.cpp
     device_scan_test.cpp
     device_sort_test.cpp
+    epilogue_test.cpp
     errors_test.cpp
     escapes_test.cpp
     extremes_test.cpp
