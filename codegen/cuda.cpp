@@ -210,6 +210,8 @@ class KernelPrinter {
     const Expr runs = select(0 < node.step, value < node.stop, node.stop < value);
     const std::string advance =
         as_integer(node.step) == 1 ? "++" + index : fmt::format("{} += {}", index, code(node.step));
+    if (node.has_trips && as_integer(node.step) > 0)
+      line(fmt::format("__builtin_assume({});", code(node.start < node.stop)));
     if (node.kind != For::Kind::serial)
       bare_line(node.kind == For::Kind::unrolled ? "#pragma unroll" : "#pragma unroll 1");
     print_loop(

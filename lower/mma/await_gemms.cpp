@@ -176,9 +176,11 @@ class Awaiter {
     }
     For loop = *counted;
     loop.body = std::move(body);
+    loop.has_trips = !carried.empty();
     all.push_back(make(where, loop));
     if (carried.empty()) return append(out, all);
-    // ptxas serializes every wgmma if the last wait stands after the join with the path of no trips.
+    // ptxas serializes every wgmma if the last wait stands after the join with the path of no trips. Where the
+    // guard is proven and dropped, `has_trips` keeps NVRTC from making such a path of its own.
     retire(groups, groups.size(), all);
     out.push_back(
         guarded(where, select(0 < loop.step, loop.start < loop.stop, loop.stop < loop.start), std::move(all)));

@@ -6,6 +6,7 @@
 #include "analysis/analyzing_rewriter.h"
 #include "analysis/invariance.h"
 #include "ir/visit.h"
+#include "lower/mma/in_flight.h"
 #include "lower/thread/distribute.h"
 
 namespace tilepp::lower {
@@ -29,6 +30,20 @@ Block start_copies(const Block& loads, Lowering& lowering) {
   return lay_out_async_copies(issue_loads(loads, {}, lowering).code, lowering.group.size);
 }
 
+/// Whether a trip may end with a wgmma running: its operands are in memory, and no other work needs its result.
+bool leaves_gemm_running(const Block& trip) {
+  Effects others;
+  for_each_stmt(trip, [&](const Stmt& stmt) {
+    if (!as_asynchronous_gemm(stmt)) others.add(own_effects(stmt));
+  });
+  std::optional<bool> last;
+  for_each_stmt(trip, [&](const Stmt& stmt) {
+    if (const TileGemm* gemm = as_asynchronous_gemm(stmt))
+      last = gemm->a->buffer->space != Space::fragment && others.on(gemm->accumulator) == 0;
+  });
+  return last.value_or(false);
+}
+
 class LoopExpander {
  public:
   LoopExpander(const Stmt& stmt, Lowering& lowering, BarrierSetup& setup)
@@ -40,6 +55,7 @@ class LoopExpander {
       stages_ = prefetch->stages;
     }
     if (!loads_.empty()) slice_ = Invariance(outline_, loop_node).slice(loads_);
+    slack_ = stages_ > 2 && lowering.kernel().options.overlap && leaves_gemm_running(loop_.body) ? 1 : 0;
   }
 
   bool has_loads() const { return !loads_.empty(); }
@@ -60,7 +76,7 @@ class LoopExpander {
     slice_code_ = issue_slice();
     for (const Ring& ring : rings_) ring.initialize(fillers(), setup_);
 
-    const int ahead = stages_ - 1;
+    const int ahead = stages_ - 1 - slack_;
     const Variable early = make_variable("stage");
     out.push_back(counted_loop(where_, early, constant(ahead), issue_for(loop_.start + early * loop_.step, early),
                                For::Kind::unrolled));
@@ -69,12 +85,19 @@ class LoopExpander {
     std::vector<Buffer> awaited = earlier_tiles;
     for (const auto& [tile, stages] : staged_) awaited.push_back(stages);
 
-    Block body;
-    if (!staged_.empty()) body.push_back(await_copies(where_, ahead - 1, awaited));
-    append(body, issue_for(Expr(Variable(loop_.index)) + ahead * loop_.step, filling.stage(where_, body)));
+    Block refill;
+    if (!staged_.empty()) refill.push_back(await_copies(where_, ahead - 1, awaited));
+    append(refill, issue_for(Expr(Variable(loop_.index)) + ahead * loop_.step, filling.stage(where_, refill)));
+    Block body = slack_ > 0 ? Block{make(where_, Acquire{{}, refill})} : refill;
     StageSelector selector = selector_for(reading.stage(where_, body));
     append(body, selector.rewrite_block(consumer_code(awaited)));
-    body.push_back(make(where_, Assign{filling.slot, reading.slot}));
+    if (slack_ == 0) {
+      body.push_back(make(where_, Assign{filling.slot, reading.slot}));
+    } else {
+      // The barrier before the refill hands these stages over, so their releases have nothing to run.
+      for (const auto& [tile, stages] : staged_) body.push_back(make(where_, Release{{stages}, slack_}));
+      filling.advance(where_, body);
+    }
     reading.advance(where_, body);
     For result = loop_;
     result.body = std::move(body);
@@ -190,8 +213,7 @@ class LoopExpander {
     const auto ring_of = [&](const Prefetch& prefetch) {
       return prefetch.issuer == Issuer::producer ? nullptr : &*std::ranges::find(rings_, prefetch.tiles, &Ring::tiles);
     };
-    // The next trip refills the stage at once.
-    return consume_rings(outline_.rebuild_children(loop_node, emit), ring_of, [](const Ring&) { return 0; });
+    return consume_rings(outline_.rebuild_children(loop_node, emit), ring_of, [&](const Ring&) { return slack_; });
   }
 
   Location where_;
@@ -201,6 +223,7 @@ class LoopExpander {
   Outline outline_;
   std::vector<int> loads_;
   int stages_ = 0;
+  int slack_ = 0;  ///< How many trips' stages a running gemm may still hold at a refill.
   Invariance::Slice slice_;
   std::vector<std::pair<Buffer, Buffer>> staged_;  ///< The tiles that cp.async fills, each with its stages.
   std::vector<Ring> rings_;

@@ -57,7 +57,7 @@ class Narrower : public AnalyzingRewriter {
                                                   fits(loop->stop + loop->step)) {
       const Variable index = narrow(loop->index);
       out.push_back(make(stmt.where(), For{index, low_word(loop->start), low_word(loop->stop), low_word(loop->step),
-                                           rewrite_block(loop->body), loop->kind, loop->stages}));
+                                           rewrite_block(loop->body), loop->kind, loop->stages, loop->has_trips}));
     } else {
       out.push_back(rewrite_fields(stmt));
     }
