@@ -29,6 +29,7 @@ tilepp_add_library(lower SOURCES
   pipeline/channel.cpp
   pipeline/expand_pipelines.cpp
   pipeline/footprint.cpp
+  pipeline/hoist_positions.cpp
   pipeline/issue_loads.cpp
   pipeline/issue_order.cpp
   pipeline/live_ranges.cpp

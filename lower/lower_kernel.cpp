@@ -69,6 +69,7 @@ constexpr Pass pipeline[] = {
     {"plan_shared", plan_shared, Level::per_thread, true},
     {"fence_proxies", fence_proxies, Level::per_thread},
     {"insert_barriers", insert_barriers, Level::per_thread},
+    {"hoist_positions", hoist_positions, Level::per_thread},
     {"take_turns", take_turns, Level::per_thread},
     {"assign_roles", assign_roles, Level::per_thread},
     {"legalize", legalize, Level::per_thread},

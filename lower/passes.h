@@ -86,6 +86,8 @@ void plan_shared(Lowering& lowering);
 void fence_proxies(Lowering& lowering);
 /// Puts a barrier between statements wherever different threads may touch the same element.
 void insert_barriers(Lowering& lowering);
+/// Computes before a pipelined loop those divisions and table lookups of its gathers that every trip would repeat.
+void hoist_positions(Lowering& lowering);
 /// Turns each Turn into named barriers.
 void take_turns(Lowering& lowering);
 /// Adds the producer's threads to the block, and sends them and the others each their own way.

@@ -1,3 +1,4 @@
+#include "analysis/contiguity.h"
 #include "ir/fail.h"
 #include "ir/visit.h"
 #include "lower/passes.h"
@@ -7,6 +8,20 @@ namespace tilepp::lower {
 using namespace ir;
 
 namespace {
+
+/// What a producer needs that keeps its rows' positions through a loop, as addresses; 0 if it has only a few.
+int registers_for_positions(const Threads& producer) {
+  constexpr int few = 8;
+  constexpr int most_registers = 88;
+  const std::unordered_set<Variable> own = bound_variables(producer.body);
+  int held = 0;
+  for_each_stmt(producer.body, [&](const Stmt& stmt) {
+    if (!stmt.as<For>() || stmt.as<For>()->kind != For::Kind::pipelined || !contains<AsyncCopy>({stmt})) return;
+    const auto is_own = [&](const Variable& variable) { return own.contains(variable); };
+    held = std::max(held, static_cast<int>(std::ranges::count_if(free_variables({stmt}), is_own)));
+  });
+  return held < few ? 0 : std::min((working_registers + 2 * held) / 8 * 8, most_registers);
+}
 
 int producer_registers(const Threads& producer, int at_launch, Lowering& lowering) {
   const int asked = lowering.kernel().options.producer_registers;
@@ -21,7 +36,7 @@ int producer_registers(const Threads& producer, int at_launch, Lowering& lowerin
     return loop.kind == For::Kind::unrolled && (contains<AsyncCopy>(loop.body) || contains<Store>(loop.body));
   });
   const int wanted = copies_several ? 56 : producer.producers > 1 || loads ? 40 : least_producer_registers;
-  return std::min(wanted, at_launch - 8);
+  return std::min(std::max(wanted, registers_for_positions(producer)), at_launch - 8);
 }
 
 /// Runs the producer's code in the first of the added threads.

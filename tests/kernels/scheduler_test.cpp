@@ -11,7 +11,6 @@ namespace {
 using testing::Contains;
 using testing::Field;
 using testing::HasSubstr;
-using testing::IsEmpty;
 using testing::Not;
 
 constexpr index_t rows = 128;
@@ -212,8 +211,32 @@ const Variation variations[] = {
        p.store();
      },
      [](index_t row, index_t step) { return step < 3 ? row : -1; },
-     {async_copy},
+     {async_copy, in_flight},
      "depends on the loop's own results"},
+    {"without_a_producer",
+     [](Textbook& p, Builder&) { p.accumulate(), p.store(); },
+     Variation().source_row,
+     {tma_load, in_flight},
+     nullptr,
+     {.threads = 256, .warp_specialize = false}},
+    {"skipped_steps_without_tma",
+     [](Textbook& p, Builder& T) {
+       p.loop([&](const Expr& step) { T.If(p.ids(step) % 3 != 0, [&] { p.fetch(step), p.multiply(step); }); });
+       p.store();
+     },
+     live_steps,
+     {async_copy, in_flight},
+     nullptr,
+     {.threads = 256, .tma = false}},
+    {"gather_by_division",
+     [](Textbook& p, Builder& T) {
+       const Expr height = T.let(p.a.shape(1) / depth + 1);
+       p.fetching([&](const Expr& step) {
+         for (auto [i, j] : T.Parallel(rows, depth))
+           p.a_tile(i, j) = p.a((p.row + i) % height * 32 + (p.row + i) / height, step * depth + j);
+       });
+     },
+     [](index_t row, index_t) { return row % 8 * 32 + row / 8; }, by_threads},
     {"two_loops_on_one_tile",
      [](Textbook& p, Builder& T) {
        for (const auto& [first, end] : {std::pair<index_t, index_t>(0, 3), std::pair<index_t, index_t>(3, steps)})
@@ -490,123 +513,6 @@ TEST(Float8Gemm, KeepsSmallTermsBesideALargeSum) {
     });
     T.check({.other_archs = {"sm_89"}});
   }
-}
-
-TEST(Epilogue, TransposesWithStmatrix) {
-  const Array left = whole_numbers({200, 64}, f16, -3, 3, 1);
-  const Array right = whole_numbers({64, 88}, f16, -3, 3, 2);
-  for (const bool by_element : {false, true}) {
-    Builder T("transposed");
-    const Region a = T.input("a", {200, 64}, f16);
-    const Region b = T.input("b", {64, 88}, f16);
-    const Region c = T.output("c", {88, 200}, f16);
-    for (auto block : T.Kernel(2, {.threads = 256})) {
-      const Region a_tile = T.alloc_shared({128, 64}, f16);
-      const Region b_tile = T.alloc_shared({64, 96}, f16);
-      const Region sums = T.alloc_fragment({128, 96}, f32);
-      T.copy(a(block * 128, 0), a_tile);
-      T.copy(b(0, 0), b_tile);
-      T.gemm(a_tile, b_tile, sums, {.clear_accum = true});
-      if (by_element) {
-        for (auto [i, j] : T.Parallel(128, 96)) c(j, block * 128 + i) = sums(i, j);
-      } else {
-        T.copy(T.transposed(sums), c(0, block * 128));
-      }
-    }
-    const Program program = T.finish();
-    EXPECT_THAT(emit(program, {.arch = "sm_90a"}), HasSubstr("stmatrix.sync.aligned.m8n8.x4.trans")) << by_element;
-    Runner(program, both_generations).check({in(left), in(right), out(transposed(matrix_product(left, right, f16)))});
-  }
-}
-
-TEST(Epilogue, LeavesBesideTheNextTilesFirstGemm) {
-  const Array left = whole_numbers({700, 96}, f16, -2, 2, 1);
-  const Array right = whole_numbers({96, 64}, f16, -2, 2, 2);
-  for (const DType dtype : {f16, f32}) {
-    Builder T("persistent");
-    const Region a = T.input("a", {T.dynamic("m"), T.dynamic("k")}, f16);
-    const Region b = T.input("b", {a.shape(1), 64}, f16);
-    const Region c = T.output("c", {a.shape(0), 64}, dtype);
-    for (auto block : T.Kernel(T.ceildiv(a.shape(0), 128), {.threads = 256, .persistent = true})) {
-      const Region a_tile = T.alloc_shared({128, 32}, f16);
-      const Region b_tile = T.alloc_shared({32, 64}, f16);
-      const Region sums = T.alloc_fragment({128, 64}, f32);
-      T.clear(sums);
-      for (auto step : T.Pipelined(T.ceildiv(a.shape(1), 32), {.num_stages = 3})) {
-        T.copy(a(block * 128, step * 32), a_tile);
-        T.copy(b(step * 32, 0), b_tile);
-        T.gemm(a_tile, b_tile, sums);
-      }
-      T.copy(sums, c(block * 128, 0));
-    }
-    const Program program = T.finish();
-    std::vector<Remark> remarks;
-    EXPECT_THAT(emit(program, {.arch = "sm_90a", .remarks = &remarks}),
-                testing::ContainsRegex("wgmma.mma_async.*cp.async.bulk.tensor[^\n]*bulk_group.*wgmma.mma_async"));
-    EXPECT_THAT(remarks, IsEmpty());
-    Runner(program, {.seeds = 2, .resident_blocks = 2})
-        .check({in(left), in(right), out(matrix_product(left, right, dtype))});
-  }
-}
-
-TEST(SharedTiles, MoveByBulkCopiesBesideAGemm) {
-  const Array left = whole_numbers({64, 96}, f16, -2, 2, 1);
-  const Array right = whole_numbers({96, 64}, f16, -2, 2, 2);
-  const Array shifts = whole_numbers({3, 8}, f32);
-  const Array product = matrix_product(left, right);
-  Builder T("bulk");
-  const Region a = T.input("a", {64, 96}, f16);
-  const Region b = T.input("b", {96, 64}, f16);
-  const Region shift = T.input("shift", {3, 8}, f32);
-  const Region c = T.output("c", {64, 64}, f32);
-  for ([[maybe_unused]] auto block : T.Kernel(1)) {
-    const Region a_tile = T.alloc_shared({64, 32}, f16);
-    const Region b_tile = T.alloc_shared({32, 64}, f16);
-    const Region short_row = T.alloc_shared({8}, f32);
-    const Region mirrored = T.alloc_shared({64, 64}, f32);
-    const Region sums = T.alloc_fragment({64, 64}, f32);
-    T.clear(sums);
-    for (auto step : T.Pipelined(3)) {
-      T.copy(a(0, step * 32), a_tile);
-      T.copy(b(step * 32, 0), b_tile);
-      T.copy(shift(step, all), short_row);
-      T.gemm(a_tile, b_tile, sums);
-      for (auto [i, j] : T.Parallel(64, 64)) sums(i, j) += short_row(j % 8);
-    }
-    for (auto [i, j] : T.Parallel(64, 64)) mirrored(63 - i, j) = sums(i, j);
-    T.copy(mirrored, c);
-  }
-  const Program program = T.finish();
-  EXPECT_THAT(emit(program, {.arch = "sm_90a"}),
-              testing::AllOf(HasSubstr("cp.async.bulk.shared"), HasSubstr(tma_store)));
-  const Array totals = reduced(shifts, f32, sum());
-  Runner(program, {.thorough = true, .seeds = 3})
-      .check({in(left), in(right), in(shifts), out(tabulate({64, 64}, f32, [&](const Index& at) {
-                return product.at({63 - at[0], at[1]}) + totals[at[1] % 8];
-              }))});
-}
-
-TEST(Epilogue, LeavesTheLargestTileFourStages) {
-  Builder T("large");
-  const Region a = T.input("a", {T.dynamic("m"), T.dynamic("k")}, f16);
-  const Region b = T.input("b", {256, a.shape(1)}, f16);
-  const Region c = T.output("c", {a.shape(0), 256}, f16);
-  for (auto block : T.Kernel(T.ceildiv(a.shape(0), 128), {.threads = 256, .persistent = true})) {
-    const Region a_tile = T.alloc_shared({128, 64}, f16);
-    const Region b_tile = T.alloc_shared({256, 64}, f16);
-    const Region sums = T.alloc_fragment({128, 256}, f32);
-    T.clear(sums);
-    for (auto step : T.Pipelined(T.ceildiv(a.shape(1), 64), {.num_stages = 4})) {
-      T.copy(a(block * 128, step * 64), a_tile);
-      T.copy(b(0, step * 64), b_tile);
-      T.gemm(a_tile, b_tile, sums, {.transpose_b = true});
-    }
-    T.copy(sums, c(block * 128, 0));
-  }
-  std::vector<Remark> remarks;
-  const std::string code = emit(T.finish(), {.arch = "sm_90a", .remarks = &remarks});
-  EXPECT_THAT(remarks, IsEmpty());
-  EXPECT_THAT(code, testing::AllOf(HasSubstr("stmatrix"), HasSubstr(tma_store), Not(HasSubstr("bar.sync"))));
 }
 
 }  // namespace

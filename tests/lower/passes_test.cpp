@@ -84,6 +84,21 @@ auto has_in_order(std::initializer_list<const char*> parts) {
   return ContainsRegex(pattern);
 }
 
+TEST(HoistPositions, LooksUpAndDividesBeforeTheLoop) {
+  const auto gather = [](Block& s) {
+    s.loop([&](const Expr& k) {
+      for (auto [i, j] : s.T.Parallel(128, 32)) s.a_tile(i, j) = s.a(s.ids(i) / (s.a.shape(1) + 1), k * 32 + j);
+    });
+  };
+  for (const char* arch : {"sm_80", "sm_90a"}) {
+    const Change change = change_by("hoist_positions", gather, arch);
+    EXPECT_THAT(change.before, has_in_order({"pipelined", "ids@"})) << arch;
+    EXPECT_THAT(change.after, AllOf(has_in_order({"ids@", "pipelined"}), Not(has_in_order({"pipelined", "ids@"})),
+                                    Not(has_in_order({"pipelined", "/ \\(depth"}))))
+        << arch;
+  }
+}
+
 TEST(UnrollGemms, WritesOutAShortLoop) {
   const Change change = change_by("unroll_gemms", [](Block& s) {
     for (auto k : s.T.Pipelined(4))
