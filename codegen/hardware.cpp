@@ -122,6 +122,12 @@ Assembly assemble(const SetRegisters& node) {
   return {fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", node.increases ? "inc" : "dec", node.count)};
 }
 
+Assembly assemble(const GridDependencyWait& /*node*/) { return {"griddepcontrol.wait;"}; }
+
+Assembly assemble(const LaunchDependents& /*node*/) { return {"griddepcontrol.launch_dependents;"}; }
+
+Assembly assemble(const PrefetchTensorMap& node) { return {"prefetch.tensormap [%0];", {node.descriptor}}; }
+
 Assembly assemble(const Commit& node) {
   constexpr const char* texts[] = {"cp.async.commit_group;", "cp.async.bulk.commit_group;",
                                    "wgmma.commit_group.sync.aligned;"};

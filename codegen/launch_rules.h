@@ -27,4 +27,8 @@ inline const char* broken_by_block(const Extents& block) {
   return fits ? nullptr : "a block has 1 to 1024 threads, and at most 64 along z";
 }
 
+inline constexpr const char* read_in_capture =
+    "this T.read waits for the device, so the program cannot be captured in a graph; call it outside the capture, or "
+    "let a kernel read the element";
+
 }  // namespace tilepp_rules

@@ -8,6 +8,7 @@
 #include "ir/fail.h"
 #include "ir/limits.h"
 #include "ir/printer.h"
+#include "ir/visit.h"
 
 namespace tilepp::codegen {
 
@@ -60,6 +61,7 @@ class LauncherPrinter {
     const std::string head = fmt::format("int {}({})", program_.function, joined(c_parameters_));
     open(fmt::format("static void tilepp_run_{}({})", program_.function, joined(parameters_)));
     check_arguments();
+    open_queue();
     print(function_.body);
     close();
     text_ += fmt::format("\nextern \"C\" {} {{\n  return tilepp_launch::guarded([&] {{ tilepp_run_{}({}); }});\n}}\n",
@@ -123,8 +125,8 @@ class LauncherPrinter {
   void check_arguments() {
     expressions_.move_to(function_.where);
     for (const Variable& dim : function_.dims)
-      line(fmt::format("tilepp_launch::check_dim({}, {}, {}, {});", names_.of(dim.get()), max_dim, c_string(dim->name),
-                       where()));
+      line(fmt::format("tilepp_launch::check_dim({}, {}, {}, {}, {});", names_.of(dim.get()),
+                       function_.may_be_negative(dim) ? -max_dim : 0, max_dim, c_string(dim->name), where()));
     std::vector<std::string> tensors;
     for (const Parameter& parameter : function_.parameters) {
       if (!parameter.tensor) continue;
@@ -140,6 +142,15 @@ class LauncherPrinter {
     for (const std::string& tensor : tensors) line(tensor);
     close("};");
     line(fmt::format("tilepp_launch::check_tensors(tilepp_tensors, {}, {});", tensors.size(), where()));
+  }
+
+  void open_queue() {
+    if (const std::optional<Location> read = first_place_of<Read>(function_.body)) {
+      expressions_.move_to(*read);
+      line(fmt::format("tilepp_launch::refuse_capture({}, {});", stream_, where()));
+    }
+    line(fmt::format("tilepp_launch::Queue tilepp_queue = {{{}, {}}};", stream_,
+                     function_.dependent_launch == DependentLaunch::across_calls));
   }
 
   std::string array_of(const std::vector<Expr>& values, const std::string& name) {
@@ -254,6 +265,18 @@ class LauncherPrinter {
 
   void print_node(const Print& node) { line(fmt::format("tilepp_launch::print({});", parts_of(node.text))); }
 
+  void print_node(const Read& node) {
+    const DType dtype = node.result->dtype;
+    const bool is_plain = dtype != boolean && !is_narrow_float(dtype);
+    std::string value = fmt::format("tilepp_launch::read<{}>({}, tilepp_queue, {})",
+                                    expressions_.type(is_plain ? dtype : integer_type(size_of(dtype), false)),
+                                    code(address_of(node.place, reads)), where());
+    if (dtype == boolean) value += " != 0";
+    if (is_narrow_float(dtype)) value = fmt::format("tilepp_launch::{}::decode({})", name_of(dtype), value);
+    line(fmt::format("const {} {} = {};", expressions_.type(dtype),
+                     names_.declare(node.result.get(), node.result->name), value));
+  }
+
   void print_node(const Launch& node) {
     const KernelSource& source = program_.host.kernels[node.kernel];
     const std::vector<KernelVersion>& versions = program_.versions[node.kernel];
@@ -300,7 +323,8 @@ class LauncherPrinter {
     if (kernel.resident_blocks)
       grid = fmt::format("tilepp_launch::resident({}, {}, {}, {}, {}, {})", grid, function, kernel.threads,
                          kernel.shared_bytes, kernel.cluster, where());
-    print_launch(function, grid, {constant(kernel.threads)}, constant(kernel.shared_bytes), arguments);
+    print_launch(function, grid, {constant(kernel.threads)}, constant(kernel.shared_bytes), kernel.may_start_early,
+                 arguments);
   }
 
   std::string tensor_map(const BufferNode& tensor, const TensorMap& map, const std::string& function) {
@@ -324,13 +348,13 @@ class LauncherPrinter {
                               : expressions_.argument(cast(value, types[i])));
     }
     print_launch(hand_written_.add(node), braced(node.grid), node.block,
-                 node.shared_bytes ? node.shared_bytes : constant(0), arguments);
+                 node.shared_bytes ? node.shared_bytes : constant(0), false, arguments);
   }
 
   void print_launch(const std::string& kernel, const std::string& grid, const std::vector<Expr>& block,
-                    const Expr& shared_bytes, std::vector<std::string> arguments) {
-    line(fmt::format("tilepp_launch::launch({}, {}, {}, {}, {},", kernel, grid, braced(block), code(shared_bytes),
-                     stream_));
+                    const Expr& shared_bytes, bool may_start_early, std::vector<std::string> arguments) {
+    line(fmt::format("tilepp_launch::launch({}, {}, {}, {}, {}, tilepp_queue,", kernel, grid, braced(block),
+                     code(shared_bytes), may_start_early));
     arguments.insert(arguments.begin(), where());
     line(fmt::format("    {});", joined(arguments)));
   }

@@ -106,8 +106,9 @@ inline void* failure_record(const char* where) {
   return on_device;
 }
 
-inline void check_dim(long long size, long long limit, const char* name, const char* where) {
-  if (size < 0 || size > limit) refuse(where, "the dim '", name, "' is ", size, ", but must be from 0 to ", limit);
+inline void check_dim(long long size, long long least, long long most, const char* name, const char* where) {
+  if (size < least || size > most)
+    refuse(where, "the dim '", name, "' is ", size, ", but must be from ", least, " to ", most);
 }
 
 inline void check_tensors(tilepp_checks::Tensor* tensors, size_t count, const char* where) {
@@ -331,9 +332,40 @@ inline Extents resident(Extents grid, const void* kernel, int threads, int share
   return grid;
 }
 
-/// Each argument has the size and the bits of its parameter.
+/// The work of one call, on its stream.
+struct Queue {
+  cudaStream_t stream;
+  bool follows_kernel;  ///< The next kernel may overlap the one before it.
+};
+
+/// Refuses a stream that is being captured, for a program whose T.read is at `where`.
+inline void refuse_capture(cudaStream_t stream, const char* where) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &status), where, "query the stream");
+  if (status != cudaStreamCaptureStatusNone)
+    fail(cudaErrorStreamCaptureUnsupported, where, tilepp_rules::read_in_capture);
+}
+
+/// Waits for the stream's work, and gives the value at `element`.
+template <class Bits>
+Bits read(unsigned long long element, Queue& queue, const char* where) {
+  Bits bits = {};
+  // In any other mode, waiting would invalidate another stream's capture.
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  cudaError_t status =
+      cudaMemcpyAsync(&bits, reinterpret_cast<const void*>(element), sizeof bits, cudaMemcpyDeviceToHost, queue.stream);
+  if (status == cudaSuccess) status = cudaStreamSynchronize(queue.stream);
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  check(status, where, "wait for the element that T.read asks for");
+  queue.follows_kernel = false;
+  return bits;
+}
+
+/// Each argument has the size and the bits of its parameter. A kernel that `may_start_early` waits for the previous one
+/// itself.
 template <class... Arguments>
-void launch(const void* kernel, Extents grid, Extents block, long long shared_bytes, cudaStream_t stream,
+void launch(const void* kernel, Extents grid, Extents block, long long shared_bytes, bool may_start_early, Queue& queue,
             const char* where, const Arguments&... arguments) {
   if (grid.empty()) return;
   if (const char* rule = broken_by_grid(grid)) refuse(where, "the kernel has the grid ", listed(grid), ", but ", rule);
@@ -341,17 +373,21 @@ void launch(const void* kernel, Extents grid, Extents block, long long shared_by
     refuse(where, "the kernel has the block ", listed(block), ", but ", rule);
   if (shared_bytes != 0) reserve_shared(kernel, shared_bytes, where);
   void* pointers[] = {const_cast<Arguments*>(&arguments)..., nullptr};
-  const auto queue = [&] {
-    return cudaLaunchKernel(kernel, narrowed(grid), narrowed(block), pointers, shared_bytes, stream);
-  };
-  cudaError_t status = queue();
+  cudaLaunchAttribute early = {};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config = {
+      narrowed(grid), narrowed(block), static_cast<size_t>(shared_bytes),
+      queue.stream,   &early,          may_start_early && queue.follows_kernel ? 1U : 0U};
+  cudaError_t status = cudaLaunchKernelExC(&config, kernel, pointers);
   // A reset of the device takes back the shared memory that the kernel was allowed.
   if (status == cudaErrorInvalidValue && shared_bytes != 0) {
     cudaGetLastError();
     allow_most_shared(kernel, where);
-    status = queue();
+    status = cudaLaunchKernelExC(&config, kernel, pointers);
   }
   check(status, where, "launch the kernel");
+  queue.follows_kernel = true;
 }
 
 }  // namespace tilepp_launch

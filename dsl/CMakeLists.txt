@@ -13,7 +13,8 @@ tilepp_add_library(dsl
     limits.cpp
     messages.cpp
     operations.cpp
-    regions.cpp
+    read.cpp
+  regions.cpp
     scans.cpp
     side_effects.cpp
     trace.cpp

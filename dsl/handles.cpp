@@ -11,6 +11,8 @@ const Value& value_of(const Expr& expr, const Location& where) {
   return *expr.node();
 }
 
+Location origin_of(const Value* value) { return value ? value->where : Location(); }
+
 const RegionNode& node_of(const Region& region, const Location& where) {
   if (!region.node()) fail(where, "this Region is empty; assign it a tensor or a tile before its use");
   return *region.node();

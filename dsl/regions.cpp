@@ -193,7 +193,8 @@ void check_index_range(Trace& trace, std::string_view operation, const ir::View&
 
 bool is_size(Trace& trace, const ir::Expr& extent) {
   if (const auto number = as_integer(extent)) return *number >= 0;
-  if (const auto* variable = extent.as<ir::Variable>()) return std::ranges::count(trace.function().dims, *variable) > 0;
+  if (const auto* variable = extent.as<ir::Variable>())
+    return std::ranges::count(trace.function().dims, *variable) > 0 && !trace.function().may_be_negative(*variable);
   const auto* call = extent.as<ir::Call>();
   if (!call) return false;
   const auto check = [&](const ir::Expr& operand) { return is_size(trace, operand); };

@@ -50,7 +50,7 @@ void check_defined(const ir::Expr& expr, const Location& where) {
 void check_node(const ir::Expr& node, const Frame& frame, const Location& where) {
   const ir::Element* element = element_of(node);
   if (element && frame.level == Level::host && node.as<ir::Load>())
-    fail(where, "the host cannot read an element of `{}`; read it inside a T.Kernel, or pass it as a T.scalar",
+    fail(where, "the host cannot read an element of `{}` directly; use T.read, which waits for the device",
          element->view->buffer->name);
   if (element && !frame.is_dead) check_bounds(*element, where);
 }

@@ -233,6 +233,8 @@ Value atomic_cas(const Arguments& a) {
 Value atomic_load(const Arguments& a) { return a.T.atomic_load(a.element(0), a.options<AtomicOptions>(), a.where); }
 void atomic_store(const Arguments& a) { a.T.atomic_store(a.element(0), a.scalar(1), a.options<AtomicOptions>()); }
 
+Value read(const Arguments& a) { return a.T.read(a.element(0), a.where); }
+
 /// C++ expects exactly the type that the header declares.
 Value as_declared(const Arguments& a, const Expr& result) { return Builder::cast({result, a.where}, a.dtype()); }
 

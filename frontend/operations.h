@@ -14,7 +14,7 @@
   X(Kernel) X(Parallel) X(Serial) X(Unroll) X(Pipelined) X(Threads) X(require) X(print)                           \
   X(alloc_global) X(alloc_shared) X(alloc_fragment) X(alloc_local) X(annotate_layout) X(view) X(transposed)       \
   X(copy) X(fill) X(clear) X(scan_values) X(reduce_values) X(zip) X(gemm) X(sort) X(topk)                         \
-  X(atomic_cas) X(atomic_load) X(atomic_store)                                                                    \
+  X(atomic_cas) X(atomic_load) X(atomic_store) X(read)                                                            \
   X(fma) X(clamp) X(isnan) X(isinf) X(if_then_else) X(cast) X(reinterpret) X(infinity)                            \
   X(vote_any) X(vote_all) X(ballot) X(sync_threads) X(sync_warp) X(mbarrier_init) X(mbarrier_arrive)              \
   X(mbarrier_wait) X(try_cancel) X(query_cancel) X(ptx) X(address_of) X(call_kernel_with)                       \

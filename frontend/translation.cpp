@@ -139,7 +139,8 @@ Translation::Translation(const Request& request, std::ostream& diagnostics) {
     file_->release_diagnostics();
     if (file_->has_errors()) throw Refused();
     for (const KernelDeclaration& kernel : selection.kernels)
-      kernels_.push_back({translate_or_refuse(kernel, *file_), kernel.template_arguments});
+      kernels_.push_back(
+          {translate_or_refuse(kernel, *file_).with(request.dependent_launch), kernel.template_arguments});
   });
   // Clang and the translator both recurse once for each operator of a long expression.
   constexpr unsigned stack_bytes = 1U << 30;

@@ -31,6 +31,7 @@ struct Request {
   /// If set, it stands for the file's contents.
   std::optional<std::string> text;
   bool color = false;
+  DependentLaunch dependent_launch = DependentLaunch::within_call;  ///< For every program.
 };
 
 /// The request, or the command line that it came from, is at fault, and not the program.

@@ -7,6 +7,7 @@ tilepp_add_library(ir SOURCES
   error.cpp
   expr.cpp
   float_format.cpp
+  function.cpp
   interpreter.cpp
   interpreter/machine.cpp
   interpreter/overhangs.cpp

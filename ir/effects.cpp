@@ -142,6 +142,7 @@ void for_each_access(const Stmt& stmt, const std::function<void(const Place&, un
     });
   });
   if (const auto* store = stmt.as<Store>()) visit(store->place, writes);
+  if (const auto* read = stmt.as<Read>()) visit(read->place, reads);
   if (const auto* atomic = stmt.as<Atomic>()) visit(atomic->place, updates_atomically);
   const auto visit_all = [&](const std::vector<Pointer>& registers, unsigned mask) {
     for (const Pointer& pointer : registers) visit(pointer, mask);

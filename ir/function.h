@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tilepp/program.h>
+
 #include "ir/stmt.h"
 
 namespace tilepp::ir {
@@ -19,15 +21,19 @@ struct Parameter {
 
 /// A whole program; its body runs on the host.
 ///
-/// A dynamic dim is an i64 variable that is never negative. It is bound by the first tensor with an extent that is
-/// exactly that variable, or else by a top-level `Require` that it equals something known. Other extents may be any
-/// expression of dims and scalar parameters.
+/// A dynamic dim is an i64 variable. It is bound by the first tensor with an extent or a stride that is exactly that
+/// variable, or else by a top-level `Require` that it equals something known. Other extents may be any expression of
+/// dims and scalar parameters.
 struct Function {
   std::string name;
   std::vector<Parameter> parameters;
   std::vector<Variable> dims;
   Block body;
   Location where;
+  DependentLaunch dependent_launch = DependentLaunch::within_call;
+
+  /// Whether the dim is a parameter's stride and is in no parameter's shape. Other dims are never negative.
+  bool may_be_negative(const Variable& dim) const;
 };
 
 }  // namespace tilepp::ir

@@ -84,6 +84,18 @@ struct SetRegisters {
   TILEPP_FIELDS(count, increases)
 };
 
+// Programmatic dependent launch.
+
+/// Waits until the kernels before this one in its stream have ended, and their writes show. [griddepcontrol.wait]
+struct GridDependencyWait {
+  TILEPP_FIELDS()
+};
+
+/// Lets the next kernel start once one thread of every block has said so. [griddepcontrol.launch_dependents]
+struct LaunchDependents {
+  TILEPP_FIELDS()
+};
+
 // Asynchronous work.
 
 /// Each of these counts its own groups of work.
@@ -156,6 +168,12 @@ struct TensorCopy {
   Cache cache = Cache::normal;
   Expr descriptor;  ///< The address of the encoded map, once that is a parameter of the kernel.
   TILEPP_FIELDS(kind, tensor, map, coordinates, tile, barrier, multicasts, cache, descriptor)
+};
+
+/// Brings an encoded map into the cache in which a TensorCopy looks for it. [prefetch]
+struct PrefetchTensorMap {
+  Expr descriptor;
+  TILEPP_FIELDS(descriptor)
 };
 
 /// Starts moving a run of bytes between global and shared memory. It starts and ends at multiples of 16. A load counts

@@ -17,6 +17,14 @@ struct Assumption {
 /// Bit `i` says that assumption `i` holds.
 using Variant = uint64_t;
 
+/// What a kernel may overlap, on a target with programmatic dependent launch.
+struct LaunchOverlap {
+  bool with_previous = false;
+  bool with_next = false;
+  /// The tensors that the previous kernel may still be writing when this one starts.
+  std::vector<Buffer> unsettled_tensors;
+};
+
 /// One T.Kernel, with what is known around it.
 struct KernelSource {
   std::string name;  ///< A C identifier, unique in the program.
@@ -24,13 +32,14 @@ struct KernelSource {
   Block lets;                           ///< The enclosing immutable host Lets, outermost first.
   std::vector<Expr> facts;              ///< Conditions that hold at every launch.
   std::vector<Assumption> assumptions;  ///< At most 64.
+  LaunchOverlap overlap;
 
   /// Aligned tensors of ordinary size. The general variant is 0.
   Variant fast_variant() const { return assumptions.empty() ? 0 : ~Variant{0} >> (64 - assumptions.size()); }
 };
 
-/// The function's body holds only scalar code, Allocate (freed at the end of its block), Launch and CallKernel. A
-/// Launch does nothing if an extent of its grid is below 1.
+/// The function's body holds only scalar code, Allocate (freed at the end of its block), Read, Launch and
+/// CallKernel. A Launch does nothing if an extent of its grid is below 1.
 struct HostProgram {
   Function function;
   std::vector<KernelSource> kernels;
@@ -40,7 +49,7 @@ struct HostProgram {
 /// tensor's address; or else `value`, computed on the host.
 struct KernelParameter {
   Buffer tensor;
-  bool read_only = false;
+  bool read_only = false;  ///< Nothing changes the tensor from the kernel's start to its end.
   Variable scalar;
   Expr value;  ///< Of `scalar`'s dtype.
   std::optional<TensorMap> map;
@@ -70,6 +79,8 @@ struct DeviceKernel {
   /// ptxas is not to save registers so that more blocks run at once: they would not fit, or would not help.
   bool has_registers_to_spare = false;
   bool fast_math = false;
+  /// It has a GridDependencyWait, so it may be launched before the previous kernel has ended.
+  bool may_start_early = false;
   std::vector<SharedTile> tiles;
   int shared_bytes = 0;  ///< All of it is dynamic shared memory.
   /// i32 stand-ins for threadIdx.x and blockIdx.x, y and z.

@@ -6,13 +6,22 @@
 
 namespace tilepp::ir {
 
-inline Text swap_outside_message(const Element& target) {
-  Text text{std::vector<std::string>(target.indices.size() + 1, ", "), target.indices};
+/// Says that `operation` was given an element outside its view, and goes on with `rest`.
+inline Text outside_message(const std::string& operation, const Element& element, const std::string& rest) {
+  Text text{std::vector<std::string>(element.indices.size() + 1, ", "), element.indices};
   text.pieces.back().clear();
-  text.pieces.front() = "T.atomic_cas at [";
-  text.pieces.back() += "] is outside " + std::string(target.view->base ? "a view of `" : "`") +
-                        target.view->buffer->name + "`, where its result would read as success; guard it";
+  text.pieces.front() = operation + " at [";
+  text.pieces.back() +=
+      "] is outside " + std::string(element.view->base ? "a view of `" : "`") + element.view->buffer->name + "`" + rest;
   return text;
+}
+
+inline Text swap_outside_message(const Element& target) {
+  return outside_message("T.atomic_cas", target, ", where its result would read as success; guard it");
+}
+
+inline Text read_outside_message(const Element& source) {
+  return outside_message("T.read", source, "; read only an element that exists");
 }
 
 }  // namespace tilepp::ir

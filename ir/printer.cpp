@@ -81,7 +81,8 @@ class Printer {
 
   void print(const Function& function) {
     const std::string dims = when(!function.dims.empty(), "<" + list(function.dims) + ">");
-    write("function ", function.name, dims, "(", function.parameters, ")");
+    write("function ", function.name, dims, "(", function.parameters, ")",
+          pick(function.dependent_launch, {" with no dependent launch", "", " with dependent launch across calls"}));
     nest(function.body);
     out_ += '\n';
   }
@@ -320,6 +321,7 @@ class Printer {
   }
   void print(const Require& node, Kind /*kind*/) { write("require ", node.condition, ", ", node.message); }
   void print(const Print& node, Kind /*kind*/) { write("print ", node.text); }
+  void print(const Read& node, Kind /*kind*/) { write("let ", declaration(node.result), " = read(", node.place, ")"); }
   void print(const Atomic& node, Kind /*kind*/) {
     if (node.result) write("let ", declaration(node.result), " = ");
     write("atomic_", node.op, "(", node.place);
@@ -479,7 +481,6 @@ std::string headline(const Stmt& stmt) {
 
 namespace tilepp {
 
-const std::string& Program::name() const { return function_->name; }
-std::string Program::str() const { return ir::to_string(*function_); }
+std::string Program::str() const { return ir::to_string(function()); }
 
 }  // namespace tilepp

@@ -379,6 +379,13 @@ struct CallKernel {
   TILEPP_FIELDS(source, name, grid, block, shared_bytes, arguments)
 };
 
+/// On the host: waits for the work so far, and gives an element of a tensor. One outside its view is an error.
+struct Read {
+  Place place;
+  Binding<Variable> result;
+  TILEPP_FIELDS(place, result)
+};
+
 // Only lowering makes these.
 
 /// Scans whole fragments of one layout in place. `carries`, if any, have extent 1 along `axis`: they enter as the
@@ -514,7 +521,8 @@ struct Launch {
   X(Wait, "wait") X(Fence, "fence") X(AsyncCopy, "async_copy") X(TensorCopy, "tensor_copy")                           \
   X(MoveMatrices, "move_matrices") X(Mma, "mma") X(Wgmma, "wgmma") X(RoundToWord, "round_to_word")                    \
   X(VectorAdd, "vector_add") X(CallDevice, "call_device") X(FragmentGather, "fragment_gather") X(PairOp, "pair")      \
-  X(Permute, "permute") X(BulkCopy, "bulk_copy")
+  X(Permute, "permute") X(BulkCopy, "bulk_copy") X(Read, "read") X(GridDependencyWait, "grid_dependency_wait")        \
+  X(LaunchDependents, "launch_dependents") X(PrefetchTensorMap, "prefetch_tensor_map")
 // clang-format on
 
 template <class Ignored, class... Kinds>

@@ -29,7 +29,7 @@ constexpr bool is_one_of = (std::is_same_v<Node, Kinds> || ...);
 
 template <class Node>
 constexpr unsigned allowed_runners(bool lowering) {
-  if (is_one_of<Node, Kernel, Sort, TopK, CallKernel, Launch>) return host;
+  if (is_one_of<Node, Kernel, Sort, TopK, CallKernel, Launch, Read>) return host;
   if (is_one_of<Node, Copy, Fill, AtomicRegion, Scan, Reduce>) return host | block;
   if (is_one_of<Node, Parallel, Threads, Annotate, Gemm>) return block;
   if (is_one_of<Node, FragmentScan, FragmentReduce, FragmentGather, TileGemm, FragmentStore, Prefetch, Acquire, Release,
@@ -38,7 +38,8 @@ constexpr unsigned allowed_runners(bool lowering) {
   if (is_one_of<Node, Barrier, Shuffle, SyncWarp, Vote, Mbarrier, TryCancel, QueryCancel>)
     return lowering ? device : unsigned{thread};
   if (is_one_of<Node, Move, Elect, NamedBarrier, SyncRoles, SetRegisters, Commit, Wait, Fence, AsyncCopy, TensorCopy,
-                BulkCopy, MoveMatrices, Mma, Wgmma, RoundToWord, PairOp, Permute, VectorAdd>)
+                BulkCopy, MoveMatrices, Mma, Wgmma, RoundToWord, PairOp, Permute, VectorAdd, GridDependencyWait,
+                LaunchDependents, PrefetchTensorMap>)
     return lowering ? device : 0;
   if (is_one_of<Node, CallDevice>) return lowering ? device : iteration | thread;
   if (is_one_of<Node, Atomic, Ptx>) return device;
@@ -303,6 +304,7 @@ class Verifier {
   void check(const Node& /*node*/) const {}
   void check(const Let& node) const { check_type(node.value, node.variable->dtype, "the value"); }
   void check(const If& node) const { check_type(node.condition, boolean, "the condition"); }
+  void check(const Read& node) const { check_type(Variable(node.result), dtype_of(node.place), "the result"); }
   void check(const Print& node) const { check_text(node.text); }
   void check(const Parallel& node) const { check_indices(node.indices, node.extents); }
   void check(const Fill& node) const { check_type(node.value, node.destination->dtype, "the value"); }

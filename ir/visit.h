@@ -30,6 +30,16 @@ bool contains(const Block& block, Test test = [](const Kind&) { return true; }) 
   return found;
 }
 
+/// Where the first statement of that kind stands, nested or not.
+template <class Kind>
+std::optional<Location> first_place_of(const Block& block) {
+  std::optional<Location> place;
+  for_each_stmt(block, [&](const Stmt& stmt) {
+    if (!place && stmt.as<Kind>()) place = stmt.where();
+  });
+  return place;
+}
+
 bool mentions(const Expr& expr, const Variable& variable);
 /// The variables that `block` uses and does not bind, in order of first use.
 std::vector<Variable> free_variables(const Block& block);

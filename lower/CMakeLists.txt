@@ -3,6 +3,7 @@ tilepp_add_library(lower SOURCES
   lowering.cpp
   host/assumptions.cpp
   host/lower_host.cpp
+  host/plan_overlaps.cpp
   layout/apply_annotations.cpp
   layout/choose_layout.cpp
   layout/conversion.cpp
@@ -60,6 +61,7 @@ tilepp_add_library(lower SOURCES
   thread/legalize.cpp
   thread/memory_run.cpp
   thread/narrow_indices.cpp
+  thread/overlap_launches.cpp
   thread/pack_pairs.cpp
   thread/remove_dead_code.cpp
   thread/roll_loops.cpp

@@ -71,6 +71,7 @@ constexpr Pass pipeline[] = {
     {"insert_barriers", insert_barriers, Level::per_thread},
     {"hoist_positions", hoist_positions, Level::per_thread},
     {"take_turns", take_turns, Level::per_thread},
+    {"overlap_launches", overlap_launches, Level::per_thread},
     {"assign_roles", assign_roles, Level::per_thread},
     {"legalize", legalize, Level::per_thread},
     {"roll_loops", roll_loops, Level::per_thread},
@@ -88,6 +89,7 @@ DeviceKernel lower_within(const Budget& budget, const KernelSource& source, Vari
   const int threads = source.kernel.as<Kernel>()->options.threads;
   Lowering lowering{{source.kernel}, target, {threads}, analyze_host(source, variant), budget};
   lowering.decisions = options.decisions;
+  if (target.has(feature::dependent_launch)) lowering.overlap = source.overlap;
   if (options.decisions) *options.decisions = {};  // An attempt that did not fit has left its own.
   for (size_t i = 0; i < source.assumptions.size(); ++i)
     if ((variant >> i & 1) != 0 && source.assumptions[i].aligned)

@@ -77,6 +77,7 @@ struct Lowering {
   ir::Variable block_loop;       ///< If set, the index of the loop in which a block takes several of the grid's.
   ir::Variable resident_blocks;  ///< If set, the kernel is persistent, and this is the size of its grid.
   std::optional<Cluster> cluster;
+  ir::LaunchOverlap overlap;  ///< Empty if the target has no dependent launch.
 
   const ir::Kernel& kernel() const { return *program.front().as<ir::Kernel>(); }
   const Location& where() const { return program.front().where(); }

@@ -90,6 +90,8 @@ void insert_barriers(Lowering& lowering);
 void hoist_positions(Lowering& lowering);
 /// Turns each Turn into named barriers.
 void take_turns(Lowering& lowering);
+/// Waits for the previous kernel before the first access to a tensor, and lets the next kernel start early.
+void overlap_launches(Lowering& lowering);
 /// Adds the producer's threads to the block, and sends them and the others each their own way.
 void assign_roles(Lowering& lowering);
 /// Rewrites the operations and atomics that the hardware lacks in terms of those it has.

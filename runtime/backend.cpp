@@ -19,14 +19,14 @@ void Backend::borrow_into(Tensor& tensor, void* pointer, std::span<const index_t
   tensor.strides_.assign(strides.begin(), strides.end());
 }
 
-void Backend::copy_rows_to_device(char* to, const char* from, const Rows& rows) {
+void Backend::copy_rows_to_device(char* to, const char* from, const Rows& rows, Stream stream) {
   for (size_t i = 0; i < rows.height; ++i)
-    copy_to_device(to + i * rows.device_pitch, from + i * rows.host_pitch, rows.width);
+    copy_to_device(to + i * rows.device_pitch, from + i * rows.host_pitch, rows.width, stream);
 }
 
-void Backend::copy_rows_to_host(char* to, const char* from, const Rows& rows) {
+void Backend::copy_rows_to_host(char* to, const char* from, const Rows& rows, Stream stream) {
   for (size_t i = 0; i < rows.height; ++i)
-    copy_to_host(to + i * rows.host_pitch, from + i * rows.device_pitch, rows.width);
+    copy_to_host(to + i * rows.host_pitch, from + i * rows.device_pitch, rows.width, stream);
 }
 
 void Backend::poison_rows(char* memory, const Rows& rows) {

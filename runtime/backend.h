@@ -73,16 +73,20 @@ class Backend : public std::enable_shared_from_this<Backend> {
   /// Throws if the bytes from `low` to below `high`, counted from `pointer`, are known to leave its allocation.
   virtual void check_reach(void* /*pointer*/, int64_t /*low*/, int64_t /*high*/, const Location& /*where*/) {}
   /// These may only queue the work, and use the host's memory until the next `synchronize`.
-  virtual void copy_to_device(void* to, const void* from, size_t bytes) = 0;
-  virtual void copy_to_host(void* to, const void* from, size_t bytes) = 0;
-  virtual void copy_on_device(void* to, const void* from, size_t bytes) = 0;
+  virtual void copy_to_device(void* to, const void* from, size_t bytes, Stream stream) = 0;
+  virtual void copy_to_host(void* to, const void* from, size_t bytes, Stream stream) = 0;
+  virtual void copy_on_device(void* to, const void* from, size_t bytes, Stream stream) = 0;
   virtual void clear(void* memory, size_t bytes) = 0;
   virtual void poison(void* memory, size_t bytes) = 0;
   /// By default these take a call for each row.
-  virtual void copy_rows_to_device(char* to, const char* from, const Rows& rows);
-  virtual void copy_rows_to_host(char* to, const char* from, const Rows& rows);
+  virtual void copy_rows_to_device(char* to, const char* from, const Rows& rows, Stream stream);
+  virtual void copy_rows_to_host(char* to, const char* from, const Rows& rows, Stream stream);
   virtual void poison_rows(char* memory, const Rows& rows);
   virtual void synchronize() = 0;
+  /// Waits for one stream. A failure that is no kernel's is thrown as "cannot <doing>".
+  virtual void synchronize(Stream stream, std::string_view doing, const Location& where) = 0;
+  /// If `stream` is being captured, makes its graph keep the tensor's memory.
+  virtual void keep_for_graph(Stream /*stream*/, const Tensor& /*tensor*/) {}
   virtual std::shared_ptr<Executable> compile(const Program& program) = 0;
 
  protected:

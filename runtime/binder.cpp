@@ -32,6 +32,8 @@ uint64_t tensor_bits(const ir::BufferNode& declared, const Tensor* tensor, const
   if (!tensor)
     fail(where, "the argument '{}' must be a tensor of {} with shape {}, but is a number", declared.name,
          name_of(declared.dtype), to_string(declared.shape));
+  if (!*tensor)
+    fail(where, "the argument '{}' is an empty Tensor handle; assign it a tensor before the call", declared.name);
   if (!device.reaches(*tensor))
     fail(where, "the argument '{}' is on another device ({}) than the module ({}); make both from one Device",
          declared.name, Backend::of(*tensor).name(), device.name());
@@ -42,6 +44,24 @@ uint64_t tensor_bits(const ir::BufferNode& declared, const Tensor* tensor, const
     fail(where, "the argument '{}' has shape {}, of rank {}, but must have shape {}, of rank {}", declared.name,
          to_string(tensor->shape()), tensor->rank(), to_string(declared.shape), declared.shape.size());
   return reinterpret_cast<uintptr_t>(tensor->data());
+}
+
+/// For a tensor that has the parameter's shape, and not its strides.
+std::string advice_on_strides(const ir::Parameter& parameter, const Tensor& tensor) {
+  const ir::BufferNode& declared = *parameter.tensor;
+  const auto alike = [](const ir::Expr& a, const ir::Expr& b) { return same(a, b); };
+  if (!parameter.strided && !std::ranges::equal(declared.strides, ir::row_major_strides(declared.shape), alike))
+    return "copy it into a tensor that has them";
+  const Shape& strides = tensor.strides();
+  if (strides.back() == 1 || tensor.shape().back() == 1)
+    return "pass a dense row-major tensor, or declare the parameter strided";
+  const char* any_strides = "declare the parameter with a dynamic dim for each stride (.strides or ::Strides)";
+  if (strides.size() < 2 || strides.rbegin()[1] != 1)
+    return fmt::format("pass a dense row-major copy, or {}", any_strides);
+  return fmt::format(
+      "it is transposed, so pass the tensor that it was made from and use T.transposed in the program, pass a dense "
+      "row-major copy, or {}",
+      any_strides);
 }
 
 }  // namespace
@@ -83,7 +103,7 @@ void Binder::derive_dims(Slots& slots) {
       fail(function_.where,
            "nothing gives the dim '{}' a value; make it an extent of a tensor parameter, or add T.require({} == ...)",
            dim->name, dim->name);
-    dims_.emplace_back(dim, slots, function_.where);
+    dims_.push_back({slots.of(dim), function_.may_be_negative(dim) ? -ir::max_dim : 0});
   }
 }
 
@@ -103,9 +123,9 @@ void Binder::bind(std::span<const Argument> arguments, const Backend& device, co
   }
   for (const Derived& derived : derived_) frame[derived.slot] = derived.value.bits(frame);
   for (size_t i = 0; i < dims_.size(); ++i)
-    if (const int64_t size = dims_[i].integer(frame); size < 0 || size > ir::max_dim)
-      fail(either(call, function_.where), "these arguments make the dim '{}' {}, but a dim must be from 0 to {}",
-           function_.dims[i]->name, size, ir::max_dim);
+    if (const auto size = static_cast<int64_t>(frame[dims_[i].slot]); size < dims_[i].least || size > ir::max_dim)
+      fail(either(call, function_.where), "these arguments make the dim '{}' {}, but it must be from {} to {}",
+           function_.dims[i]->name, size, dims_[i].least, ir::max_dim);
   for (size_t i = 0; i < parameters.size(); ++i)
     if (parameters[i].tensor) check_layout(i, *arguments[i].tensor, either(call, parameters[i].where), frame);
   check_memory(arguments, either(call, function_.where));
@@ -132,9 +152,7 @@ void Binder::check_layout(size_t index, const Tensor& tensor, const Location& wh
   if (!empty && !strides_match)
     fail(where, "the argument '{}' has strides {}, but must have strides {}; {}", parameter.name(),
          to_string(tensor.strides()), to_string(integers(expected.strides, frame)),
-         integers(expected.strides, frame) == dense_strides(shape) && !parameter.strided
-             ? "pass a dense row-major tensor, or declare the parameter strided"
-             : "copy it into a tensor that has them");
+         advice_on_strides(parameter, tensor));
 }
 
 void Binder::check_memory(std::span<const Argument> arguments, const Location& where) const {
@@ -146,8 +164,8 @@ void Binder::check_memory(std::span<const Argument> arguments, const Location& w
     const Tensor& tensor = *arguments[i].tensor;
     const bool written = parameter.role != ir::Parameter::Role::input;
     if (written && tensor.is_read_only())
-      fail(where, "the program writes the argument '{}', but DLPack handed that tensor over as read-only",
-           parameter.name());
+      fail(where, "the program writes the argument '{}', but that tensor is read-only: {}", parameter.name(),
+           why_read_only);
     tensors[count++] = {
         parameter.name().c_str(), tensor.data(),          size_of(tensor.dtype()), written, tensor.rank(),
         tensor.shape().data(),    tensor.strides().data()};

@@ -30,6 +30,10 @@ class Binder {
     int slot;
     HostExpr value;
   };
+  struct Dim {
+    int slot;
+    int64_t least;
+  };
   struct Expected {
     int slot;
     std::vector<HostExpr> shape;
@@ -47,7 +51,7 @@ class Binder {
   std::vector<ir::Variable> variables_;
   std::vector<Source> sources_;
   std::vector<Derived> derived_;
-  std::vector<HostExpr> dims_;
+  std::vector<Dim> dims_;
   std::vector<Expected> expected_;  ///< One for each parameter.
 };
 

@@ -180,19 +180,19 @@ void CudaBackend::check_pointer(void* pointer, const Location& where) {
          address(pointer), name());
 }
 
-void CudaBackend::copy_to_device(void* to, const void* from, size_t bytes) {
+void CudaBackend::copy_to_device(void* to, const void* from, size_t bytes, Stream stream) {
   const ContextScope scope = enter();
-  check(driver_.memcpy_htod_async(address(to), from, bytes, nullptr), "copy to the device");
+  check(driver_.memcpy_htod_async(address(to), from, bytes, stream), "copy to the device");
 }
 
-void CudaBackend::copy_to_host(void* to, const void* from, size_t bytes) {
+void CudaBackend::copy_to_host(void* to, const void* from, size_t bytes, Stream stream) {
   const ContextScope scope = enter();
-  check(driver_.memcpy_dtoh_async(to, address(from), bytes, nullptr), "copy from the device");
+  check(driver_.memcpy_dtoh_async(to, address(from), bytes, stream), "copy from the device");
 }
 
-void CudaBackend::copy_on_device(void* to, const void* from, size_t bytes) {
+void CudaBackend::copy_on_device(void* to, const void* from, size_t bytes, Stream stream) {
   const ContextScope scope = enter();
-  check(driver_.memcpy_dtod_async(address(to), address(from), bytes, nullptr), "copy on the device");
+  check(driver_.memcpy_dtod_async(address(to), address(from), bytes, stream), "copy on the device");
 }
 
 void CudaBackend::clear(void* memory, size_t bytes) {
@@ -207,8 +207,8 @@ void CudaBackend::poison(void* memory, size_t bytes) {
         "poison a tensor");
 }
 
-void CudaBackend::copy_rows_to_device(char* to, const char* from, const Rows& rows) {
-  if (rows.height == 1) return copy_to_device(to, from, rows.width);
+void CudaBackend::copy_rows_to_device(char* to, const char* from, const Rows& rows, Stream stream) {
+  if (rows.height == 1) return copy_to_device(to, from, rows.width, stream);
   const ContextScope scope = enter();
   const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_HOST,
                            .srcHost = from,
@@ -218,11 +218,11 @@ void CudaBackend::copy_rows_to_device(char* to, const char* from, const Rows& ro
                            .dstPitch = rows.device_pitch,
                            .WidthInBytes = rows.width,
                            .Height = rows.height};
-  check(driver_.memcpy_2d_async(&copy, nullptr), "copy to the device");
+  check(driver_.memcpy_2d_async(&copy, stream), "copy to the device");
 }
 
-void CudaBackend::copy_rows_to_host(char* to, const char* from, const Rows& rows) {
-  if (rows.height == 1) return copy_to_host(to, from, rows.width);
+void CudaBackend::copy_rows_to_host(char* to, const char* from, const Rows& rows, Stream stream) {
+  if (rows.height == 1) return copy_to_host(to, from, rows.width, stream);
   const ContextScope scope = enter();
   const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_DEVICE,
                            .srcDevice = address(from),
@@ -232,7 +232,7 @@ void CudaBackend::copy_rows_to_host(char* to, const char* from, const Rows& rows
                            .dstPitch = rows.host_pitch,
                            .WidthInBytes = rows.width,
                            .Height = rows.height};
-  check(driver_.memcpy_2d_async(&copy, nullptr), "copy from the device");
+  check(driver_.memcpy_2d_async(&copy, stream), "copy from the device");
 }
 
 void CudaBackend::poison_rows(char* memory, const Rows& rows) {
@@ -246,9 +246,29 @@ void CudaBackend::synchronize() {
   const ContextScope scope = enter();
   context_->release_ended_graphs();
   const std::unique_lock lock = lock_simulator();
-  const CUresult result = context_->synchronize(driver_);
-  if (result != CUDA_SUCCESS) throw_fault("an earlier kernel", {});
-  check(result, "wait for the device");
+  check_waited(context_->synchronize(driver_), "wait for the device", {});
+}
+
+void CudaBackend::synchronize(Stream stream, std::string_view doing, const Location& where) {
+  const ContextScope scope = enter();
+  const std::unique_lock lock = lock_simulator();
+  const RelaxedCaptureScope relaxed(driver_);
+  check_waited(driver_.stream_synchronize(stream), doing, where);
+}
+
+ir::Scalar CudaBackend::read(CUdeviceptr element, DType dtype, Stream stream, const Location& where) {
+  const std::unique_lock lock = lock_simulator();
+  const RelaxedCaptureScope relaxed(driver_);
+  uint64_t bits = 0;
+  CUresult result = driver_.memcpy_dtoh_async(&bits, element, size_of(dtype), stream);
+  if (result == CUDA_SUCCESS) result = driver_.stream_synchronize(stream);
+  check_waited(result, "wait for the element that T.read asks for", where);
+  return ir::Scalar::read(&bits, dtype);
+}
+
+void CudaBackend::check_waited(CUresult result, std::string_view doing, const Location& where) const {
+  if (result != CUDA_SUCCESS) throw_fault("an earlier kernel", where);
+  check(result, doing, where);
 }
 
 CUgraph CudaBackend::capturing_graph(Stream stream) const {
@@ -267,6 +287,12 @@ void CudaBackend::keep_for_graph(Stream stream, Executable& executable, std::spa
   for (const Argument& argument : arguments)
     if (argument.tensor) objects.push_back(owner_of(*argument.tensor));
   check(context_->attach_to_graph(driver_, graph, std::move(objects)), "hand the module to the graph");
+}
+
+void CudaBackend::keep_for_graph(Stream stream, const Tensor& tensor) {
+  const ContextScope scope = enter();
+  if (CUgraph graph = capturing_graph(stream))
+    check(context_->attach_to_graph(driver_, graph, {owner_of(tensor)}), "hand the tensor to the graph");
 }
 
 std::shared_ptr<Executable> CudaBackend::compile(const Program& program) {
@@ -358,13 +384,22 @@ void CudaBackend::launch(const LoadedKernel& kernel, const LaunchShape& shape, v
   if (simulator_)
     for (const auto& [position, name] : kernel.tensors)
       simulator_->name_allocation(*static_cast<CUdeviceptr*>(parameters[position]), name);
-  const auto& [grid, block, shared_bytes] = shape;
-  check_kernel(driver_.launch_kernel(kernel.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                     shared_bytes, options.stream, parameters, nullptr),
-               "launch", kernel);
-  // A kernel has counters only once it has run, which a captured one has not.
+  const auto& [grid, block, shared_bytes, starts_early] = shape;
+  if (starts_early) {
+    CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    early.value.programmaticStreamSerializationAllowed = 1;
+    const CUlaunchConfig config{grid[0],  grid[1],      grid[2],        block[0], block[1],
+                                block[2], shared_bytes, options.stream, &early,   1};
+    check_kernel(driver_.launch_kernel_ex(&config, kernel.function, parameters, nullptr), "launch", kernel);
+  } else {
+    check_kernel(driver_.launch_kernel(kernel.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                       shared_bytes, options.stream, parameters, nullptr),
+                 "launch", kernel);
+  }
+  // A kernel has counters only once it has run, which a captured one has not. On the default stream it has run already,
+  // and a wait would hide its overlap with the next kernel from the checks.
   const bool is_counted = simulator_ && options.report && !capturing_graph(options.stream);
-  if (is_counted) {
+  if (is_counted && options.stream) {
     const RelaxedCaptureScope relaxed(driver_);
     check_kernel(driver_.stream_synchronize(options.stream), "wait for", kernel);
   }

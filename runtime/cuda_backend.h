@@ -33,6 +33,7 @@ struct LaunchShape {
   std::array<uint32_t, 3> grid{1, 1, 1};
   std::array<uint32_t, 3> block{1, 1, 1};
   uint32_t shared_bytes = 0;
+  bool starts_early = false;  ///< A programmatic dependent launch.
 };
 
 class CudaBackend final : public Backend {
@@ -45,15 +46,17 @@ class CudaBackend final : public Backend {
   std::shared_ptr<void> allocate(size_t bytes, const Location& where) override;
   std::shared_ptr<void> map_host(void* host, size_t bytes) override;
   void check_pointer(void* pointer, const Location& where) override;
-  void copy_to_device(void* to, const void* from, size_t bytes) override;
-  void copy_to_host(void* to, const void* from, size_t bytes) override;
-  void copy_on_device(void* to, const void* from, size_t bytes) override;
+  void copy_to_device(void* to, const void* from, size_t bytes, Stream stream) override;
+  void copy_to_host(void* to, const void* from, size_t bytes, Stream stream) override;
+  void copy_on_device(void* to, const void* from, size_t bytes, Stream stream) override;
   void clear(void* memory, size_t bytes) override;
   void poison(void* memory, size_t bytes) override;
-  void copy_rows_to_device(char* to, const char* from, const Rows& rows) override;
-  void copy_rows_to_host(char* to, const char* from, const Rows& rows) override;
+  void copy_rows_to_device(char* to, const char* from, const Rows& rows, Stream stream) override;
+  void copy_rows_to_host(char* to, const char* from, const Rows& rows, Stream stream) override;
   void poison_rows(char* memory, const Rows& rows) override;
   void synchronize() override;
+  void synchronize(Stream stream, std::string_view doing, const Location& where) override;
+  void keep_for_graph(Stream stream, const Tensor& tensor) override;
   std::shared_ptr<Executable> compile(const Program& program) override;
 
   const DriverTable& driver() const { return driver_; }
@@ -81,6 +84,10 @@ class CudaBackend final : public Backend {
   uint32_t resident_blocks(const LoadedKernel& kernel, const LaunchShape& shape, int cluster) const;
   void encode(const tilepp_maps::Tensor& tensor, CUtensorMap& map, const LoadedKernel& kernel) const;
   void launch(const LoadedKernel& kernel, const LaunchShape& shape, void** parameters, const LaunchOptions& options);
+  /// Waits for the stream's work, and gives the element.
+  ir::Scalar read(CUdeviceptr element, DType dtype, Stream stream, const Location& where);
+  /// The graph into which `stream` is being captured, or null.
+  CUgraph capturing_graph(Stream stream) const;
   /// If `stream` is being captured, makes its graph keep the executable and the tensors among `arguments`.
   void keep_for_graph(Stream stream, Executable& executable, std::span<const Argument> arguments);
   /// The last argument of a kernel that has checks.
@@ -96,8 +103,8 @@ class CudaBackend final : public Backend {
   void check_kernel(CUresult result, std::string_view doing, const LoadedKernel& kernel) const;
   /// Throws the simulator's latest fault, if it has one. A fault with no line of the user's is put at `where`.
   void throw_fault(std::string_view kernel, const Location& where) const;
-  /// The graph into which `stream` is being captured, or null.
-  CUgraph capturing_graph(Stream stream) const;
+  /// As `check`, for a wait, which also learns of the faults of earlier kernels.
+  void check_waited(CUresult result, std::string_view doing, const Location& where) const;
   std::unique_lock<std::mutex> lock_simulator();
 
   const DriverTable& driver_;

@@ -1,4 +1,5 @@
 #include <mutex>
+#include <utility>
 
 #include "compile/environment.h"
 #include "ir/fail.h"
@@ -41,15 +42,21 @@ DeviceKind device_kind_named(std::string_view name) {
 
 Device Device::open(const DeviceOptions& options) { return Device(open_backend(options)); }
 
-DeviceKind Device::kind() const { return backend_->kind(); }
-const std::string& Device::name() const { return backend_->name(); }
-const std::string& Device::arch() const { return backend_->arch(); }
-Module Device::compile(const Program& program) const { return {backend_, backend_->compile(program)}; }
-void Device::synchronize() const { backend_->synchronize(); }
+runtime::Backend& Device::backend(const Location& where) const {
+  if (!backend_) fail(where, "this Device is empty; assign it one from Device::open before its use");
+  return *backend_;
+}
+
+DeviceKind Device::kind() const { return backend().kind(); }
+const std::string& Device::name() const { return backend().name(); }
+const std::string& Device::arch() const { return backend().arch(); }
+Module Device::compile(const Program& program) const { return {backend_, backend().compile(program)}; }
+void Device::synchronize() const { backend().synchronize(); }
+void Device::synchronize(Stream stream) const { backend().synchronize(stream, "wait for the stream", {}); }
 
 Tensor Device::empty(Shape shape, DType dtype, Location where) const {
   const size_t bytes = runtime::byte_size(shape, dtype, where);
-  std::shared_ptr<void> memory = bytes ? backend_->allocate(bytes, where) : nullptr;
+  std::shared_ptr<void> memory = bytes ? backend(where).allocate(bytes, where) : nullptr;
   Tensor tensor = wrap(memory.get(), std::move(shape), dtype, {}, where);
   tensor.owner_ = std::move(memory);
   return tensor;
@@ -73,27 +80,40 @@ Tensor Device::wrap(void* pointer, Shape shape, DType dtype, Shape strides, Loca
     fail(where, "the shape {} and the strides {} differ in rank", to_string(shape), to_string(strides));
   if (runtime::byte_size(shape, dtype, where) > 0) {
     if (!pointer) fail(where, "a tensor of shape {} cannot be at a null pointer", to_string(shape));
-    backend_->check_pointer(pointer, where);
+    backend(where).check_pointer(pointer, where);
     const runtime::Reach reach(shape, strides);
     if (reach.overflows || std::max(-(reach.low + 1), reach.high) >= INT64_MAX / size_of(dtype))
       fail(where, "the shape {} with strides {} reaches beyond any memory", to_string(shape), to_string(strides));
-    backend_->check_reach(pointer, reach.low * size_of(dtype), (reach.high + 1) * size_of(dtype), where);
+    backend(where).check_reach(pointer, reach.low * size_of(dtype), (reach.high + 1) * size_of(dtype), where);
   }
-  Tensor tensor = backend_->borrow(pointer, {}, {}, dtype, false);
+  Tensor tensor = backend(where).borrow(pointer, {}, {}, dtype, false);
   tensor.shape_ = std::move(shape);
   tensor.strides_ = std::move(strides);
   return tensor;
 }
 
+void Device::check_element_size(size_t bytes, DType dtype, const Location& where) {
+  if (std::cmp_not_equal(bytes, size_of(dtype)))
+    fail(where, "the array's elements take {} bytes, but one of {} takes {}", bytes, name_of(dtype), size_of(dtype));
+}
+
+runtime::Executable& Module::executable(const Location& where) const {
+  if (!executable_) fail(where, "this Module is empty; assign it one from Device::compile before its use");
+  return *executable_;
+}
+
 void Module::launch(std::span<const Argument> arguments, const LaunchOptions& options, Location where) const {
-  executable_->launch(arguments, options, where);
+  executable(where).launch(arguments, options, where);
 }
 void Module::prepare(int jobs) const {
   if (jobs < 0) fail({}, "prepare's `jobs` is {}; use 0 or more", jobs);
-  executable_->prepare(jobs);
+  executable().prepare(jobs);
 }
-const Program& Module::program() const { return executable_->program(); }
-Device Module::device() const { return Device(backend_); }
-std::vector<Remark> Module::remarks() const { return executable_->remarks(); }
+const Program& Module::program() const { return executable().program(); }
+Device Module::device() const {
+  executable();
+  return Device(backend_);
+}
+std::vector<Remark> Module::remarks() const { return executable().remarks(); }
 
 }  // namespace tilepp

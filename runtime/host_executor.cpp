@@ -1,9 +1,11 @@
 #include "runtime/host_executor.h"
 
+#include "codegen/launch_rules.h"
 #include "compile/pipeline.h"
 #include "ir/fail.h"
 #include "ir/limits.h"
 #include "ir/printer.h"
+#include "ir/visit.h"
 #include "runtime/binder.h"
 #include "runtime/in_parallel.h"
 #include "runtime/kernel_launcher.h"
@@ -14,12 +16,14 @@ namespace {
 
 /// One pass through the host program.
 struct Run {
-  const LaunchOptions& options;
+  Queue& queue;
   Rehearsal* rehearsal = nullptr;
 };
 
 /// The label that an Exit is on its way to, or null.
 using Leaving = const ir::LabelNode*;
+/// No Scope has this label, so it leaves the whole program.
+const ir::LabelNode end_of_rehearsal;
 using Step = std::function<Leaving(Frame, const Run&)>;
 
 /// A step that never leaves its block.
@@ -102,16 +106,20 @@ class HostExecutor final : public Executable {
       : Executable(program),
         device_(std::move(device)),
         host_(compile::lower_program(program)),
+        first_read_(ir::first_place_of<ir::Read>(host_.function.body)),
         binder_(host_.function, slots_),
         body_(resolve_block(host_.function.body)) {}
 
   void launch(std::span<const Argument> arguments, const LaunchOptions& options, const Location& where) override {
-    execute(arguments, {options}, where);
+    Queue queue{options, host_.function.dependent_launch == DependentLaunch::across_calls};
+    execute(arguments, {queue}, where);
   }
 
   void rehearse(std::span<const Argument> arguments, Rehearsal& rehearsal, const Location& where) override {
     rehearsal.code = ir::to_string(host_.function);
-    execute(arguments, {{}, &rehearsal}, where);
+    const LaunchOptions options;
+    Queue queue{options};
+    execute(arguments, {queue, &rehearsal}, where);
   }
 
   void prepare(int jobs) override {
@@ -134,7 +142,9 @@ class HostExecutor final : public Executable {
     binder_.bind(arguments, *device_, where, frame.data());
     frame[steps_slot_] = 0;
     const ContextScope scope = device_->enter();
-    device_->keep_for_graph(run.options.stream, *this, arguments);
+    const Stream stream = run.queue.options.stream;
+    if (first_read_ && device_->capturing_graph(stream)) throw Error(*first_read_, tilepp_rules::read_in_capture);
+    device_->keep_for_graph(stream, *this, arguments);
     body_(frame.data(), run);
   }
 
@@ -161,7 +171,7 @@ class HostExecutor final : public Executable {
     return [this, tensor, slot, shape = resolve(tensor->shape, slots_, tensor->where), rest = resolve_block(scope)](
                Frame frame, const Run& run) {
       const size_t bytes = bytes_of(*tensor, shape, frame);
-      const Temporary temporary(*device_, *tensor, run.rehearsal ? 0 : bytes, run.options);
+      const Temporary temporary(*device_, *tensor, run.rehearsal ? 0 : bytes, run.queue.options);
       frame[slot] = temporary.address();
       return rest(frame, run);
     };
@@ -256,12 +266,27 @@ class HostExecutor final : public Executable {
     });
   }
 
+  Step step(const ir::Read& read, const ir::Stmt& stmt) {
+    return [this, element = resolved(ir::address_of(read.place, ir::reads), stmt), slot = slots_.add(read.result),
+            dtype = read.result->dtype, where = stmt.where()](Frame frame, const Run& run) -> Leaving {
+      if (run.rehearsal) {
+        // What follows depends on a value that only a real call has, so any kernel may run.
+        for (const auto& kernel : kernels_) kernel->rehearse_fast_variant(*run.rehearsal);
+        return &end_of_rehearsal;
+      }
+      frame[steps_slot_] += ir::steps_per_launch;
+      frame[slot] = device_->read(element.bits(frame), dtype, run.queue.options.stream, where).bits;
+      run.queue.follows_kernel = false;
+      return nullptr;
+    };
+  }
+
   Step step(const ir::Launch& launch, const ir::Stmt&) {
     kernels_.push_back(std::make_unique<KernelLauncher>(host_.kernels[launch.kernel], slots_, *device_));
     KernelLauncher* kernel = kernels_.back().get();
     if (branch_depth_ == 0) kernel->check();
     return launching([kernel](Frame frame, const Run& run) {
-      run.rehearsal ? kernel->rehearse(frame, *run.rehearsal) : kernel->launch(frame, run.options);
+      run.rehearsal ? kernel->rehearse(frame, *run.rehearsal) : kernel->launch(frame, run.queue);
     });
   }
 
@@ -269,7 +294,7 @@ class HostExecutor final : public Executable {
     HandWrittenLauncher launcher(call, stmt.where(), slots_, *device_);
     std::ranges::copy(launcher.remarks(), std::back_inserter(hand_written_remarks_));
     return launching([kernel = std::move(launcher)](Frame frame, const Run& run) {
-      run.rehearsal ? kernel.rehearse(*run.rehearsal) : kernel.launch(frame, run.options);
+      run.rehearsal ? kernel.rehearse(*run.rehearsal) : kernel.launch(frame, run.queue);
     });
   }
 
@@ -280,6 +305,7 @@ class HostExecutor final : public Executable {
 
   std::shared_ptr<CudaBackend> device_;
   ir::HostProgram host_;
+  std::optional<Location> first_read_;
   Slots slots_;
   ir::Variable steps_ = ir::make_variable("steps");
   int steps_slot_ = slots_.add(steps_);

@@ -38,10 +38,6 @@ tilepp_rules::Extents extents_of(const std::vector<HostExpr>& extents, Frame fra
   return {along(0), along(1), along(2)};
 }
 
-bool is_empty(const std::vector<HostExpr>& grid, Frame frame) {
-  return std::ranges::any_of(grid, [&](const HostExpr& extent) { return extent.integer(frame) < 1; });
-}
-
 /// A grid or a block, as `what` says, for the driver.
 std::array<uint32_t, 3> checked(const char* what, const std::vector<HostExpr>& extents, Frame frame,
                                 const char* (*broken_rule)(const tilepp_rules::Extents&), const LoadedKernel& kernel) {
@@ -134,9 +130,9 @@ void KernelLauncher::prepare(bool aligned) try {
   // No call may ever need this variant. One that does compiles it again, and throws.
 }
 
-void KernelLauncher::launch(Frame frame, const LaunchOptions& options) {
-  if (is_empty(extents_, frame)) return;
-  const ir::Variant variant = options.general ? 0 : variant_for(frame);
+void KernelLauncher::launch(Frame frame, Queue& queue) {
+  if (extents_of(extents_, frame).empty()) return;
+  const ir::Variant variant = queue.options.general ? 0 : variant_for(frame);
   const Compiled* found = find(variant);
   if (!found) found = find_prepared(variant);
   const Compiled& compiled = found ? *found : compile(variant);
@@ -152,12 +148,16 @@ void KernelLauncher::launch(Frame frame, const LaunchOptions& options) {
     parameters.set(mapped.parameter, maps[i]);
   }
   shape.grid[0] = std::min(shape.grid[0], compiled.most_blocks);
-  device_.launch(compiled.kernel, shape, parameters.data(), options);
+  shape.starts_early &= queue.follows_kernel;
+  device_.launch(compiled.kernel, shape, parameters.data(), queue.options);
+  queue.follows_kernel = true;
 }
 
 void KernelLauncher::rehearse(Frame frame, Rehearsal& rehearsal) {
-  if (is_empty(extents_, frame)) return;
-  const ir::Variant variant = variant_for(frame);
+  if (!extents_of(extents_, frame).empty()) rehearse(variant_for(frame), rehearsal);
+}
+
+void KernelLauncher::rehearse(ir::Variant variant, Rehearsal& rehearsal) {
   if (rehearsal.compile) compile(variant);
   const std::lock_guard lock(mutex_);
   const ir::DeviceKernel& kernel = lowered(variant);
@@ -167,16 +167,18 @@ void KernelLauncher::rehearse(Frame frame, Rehearsal& rehearsal) {
   add_once(ir::to_string(kernel) + cuda.str(), rehearsal);
 }
 
-std::vector<Remark> KernelLauncher::remarks() const {
+std::vector<Remark> KernelLauncher::remarks() {
   const std::lock_guard lock(mutex_);
-  std::vector<Remark> all = remarks_;
-  for (const auto& [variant, kernel] : lowered_) {
-    if (compiled_.empty()) {
-      compile::add_remarks(kernel, compile::compile_kernels({&kernel, 1}, {&source_, 1}, device_.binary_arch()), all);
-    } else {
-      compile::add_remarks(kernel, all);
+  if (compiled_.empty()) {
+    for (; previewed_ < lowered_.size(); ++previewed_) {
+      const ir::DeviceKernel& kernel = lowered_[previewed_].second;
+      compile::add_remarks(kernel, compile::compile_kernels({&kernel, 1}, {&source_, 1}, device_.binary_arch()),
+                           previewed_remarks_);
     }
+    return previewed_remarks_;
   }
+  std::vector<Remark> all = remarks_;
+  for (const auto& [variant, kernel] : lowered_) compile::add_remarks(kernel, all);
   return all;
 }
 
@@ -225,6 +227,7 @@ const KernelLauncher::Compiled& KernelLauncher::load(ir::Variant variant, const 
   loaded.variant = variant;
   compiled->shape.block[0] = kernel.threads;
   compiled->shape.shared_bytes = kernel.shared_bytes;
+  compiled->shape.starts_early = kernel.may_start_early;
   compiled->grid = resolve(kernel.grid, slots_, kernel.where);
   for (const ir::KernelParameter& parameter : kernel.parameters) {
     if (parameter.map) {
@@ -264,8 +267,8 @@ HandWrittenLauncher::HandWrittenLauncher(const ir::CallKernel& call, const Locat
 
 void HandWrittenLauncher::rehearse(Rehearsal& rehearsal) const { add_once(ptx_, rehearsal); }
 
-void HandWrittenLauncher::launch(Frame frame, const LaunchOptions& options) const {
-  if (is_empty(grid_, frame)) return;
+void HandWrittenLauncher::launch(Frame frame, Queue& queue) const {
+  if (extents_of(grid_, frame).empty()) return;
   LaunchShape shape;
   shape.grid = checked("grid", grid_, frame, tilepp_rules::broken_by_grid, kernel_);
   shape.block = checked("block", block_, frame, tilepp_rules::broken_by_block, kernel_);
@@ -279,7 +282,8 @@ void HandWrittenLauncher::launch(Frame frame, const LaunchOptions& options) cons
            kernel_.name, ir::to_string(value), name_of(parameters_[i]));
     parameters.set(i, ir::convert(value, parameters_[i]).bits);
   }
-  device_.launch(kernel_, shape, parameters.data(), options);
+  device_.launch(kernel_, shape, parameters.data(), queue.options);
+  queue.follows_kernel = true;
 }
 
 }  // namespace tilepp::runtime

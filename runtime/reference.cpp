@@ -103,12 +103,13 @@ class ReferenceBackend final : public Backend {
       fail(where, "this tensor takes bytes {} to {} from its pointer, which reach outside any allocation", low,
            high - 1);
   }
-  void copy_to_device(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
-  void copy_to_host(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
-  void copy_on_device(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
+  void copy_to_device(void* to, const void* from, size_t bytes, Stream) override { std::memcpy(to, from, bytes); }
+  void copy_to_host(void* to, const void* from, size_t bytes, Stream) override { std::memcpy(to, from, bytes); }
+  void copy_on_device(void* to, const void* from, size_t bytes, Stream) override { std::memcpy(to, from, bytes); }
   void clear(void* memory, size_t bytes) override { std::memset(memory, 0, bytes); }
   void poison(void* memory, size_t bytes) override { std::memset(memory, 0xFF, bytes); }
   void synchronize() override {}
+  void synchronize(Stream, std::string_view, const Location&) override {}
 
   std::shared_ptr<Executable> compile(const Program& program) override {
     const auto print_line = [this](std::string_view line) { print_(std::string(line) + '\n'); };

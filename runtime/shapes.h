@@ -15,6 +15,8 @@ std::string to_string(const Shape& shape);
 /// "(rows, 3)"
 std::string to_string(const std::vector<ir::Expr>& shape);
 
+inline constexpr std::string_view why_read_only = "it came from a pointer to const, or DLPack marked it so";
+
 Shape dense_strides(const Shape& shape);
 /// Throws for a negative extent, or a size that no address space holds.
 size_t byte_size(const Shape& shape, DType dtype, const Location& where);

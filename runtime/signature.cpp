@@ -24,7 +24,8 @@ ir::Substitution given_values(const ir::Function& function, const std::map<std::
     for (const ir::Variable& dim : function.dims) {
       if (dim->name != name || (known.size() > before && measured.contains(dim))) continue;
       const ir::Scalar size = runtime::to_scalar(number, i64, name, function.where);
-      if (size.integer() < 0) fail(function.where, "the dim '{}' cannot be negative, but is {}", name, size.integer());
+      if (size.integer() < 0 && !function.may_be_negative(dim))
+        fail(function.where, "the dim '{}' cannot be negative, but is {}", name, size.integer());
       known.emplace(dim, size);
     }
     if (known.size() == before)

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <utility>
 
 #include "ir/fail.h"
 #include "runtime/shapes.h"
@@ -29,14 +30,40 @@ void convert_all(const Tensor& tensor, const void* source, DType from, void* des
 }
 
 void require_writable(const Tensor& tensor, const Location& where) {
-  if (tensor.is_read_only()) fail(where, "this tensor cannot be written, because DLPack handed it over as read-only");
+  if (tensor.is_read_only()) fail(where, "this tensor is read-only: {}", runtime::why_read_only);
+}
+
+/// For a copy that the host takes no part in, and so can neither convert nor put in order.
+runtime::TransferPlan plan_async(const Tensor& tensor, DType as, const char* waiting_call, const Location& where) {
+  if (as != tensor.dtype())
+    fail(where, "an asynchronous copy cannot convert between {} and {}; use Tensor::{}, which waits",
+         name_of(tensor.dtype()), name_of(as), waiting_call);
+  runtime::TransferPlan plan(tensor);
+  if (!plan.is_row_major())
+    fail(where,
+         "an asynchronous copy cannot reorder the elements of a tensor with strides {}; use Tensor::{}, which waits, "
+         "or a program with T.copy and a dense tensor",
+         to_string(tensor.strides()), waiting_call);
+  return plan;
+}
+
+bool is_dense(const Tensor& tensor) {
+  const Shape dense = runtime::dense_strides(tensor.shape());
+  for (int axis = 0; axis < tensor.rank(); ++axis)
+    if (tensor.shape()[axis] > 1 && tensor.strides()[axis] != dense[axis]) return false;
+  return true;
 }
 
 }  // namespace
 
-index_t Tensor::size() const { return static_cast<index_t>(runtime::byte_size(shape_, u8, {})); }
+void Tensor::refuse_empty(const Location& where) {
+  fail(where, "this Tensor is an empty handle; assign it one from a Device before its use");
+}
+
+index_t Tensor::size() const { return static_cast<index_t>(runtime::byte_size(shape(), u8, {})); }
 
 Tensor Tensor::view(Shape shape, Shape strides, index_t offset, Location where) const {
+  assigned(where);
   const bool empty = runtime::byte_size(shape, dtype_, where) == 0;
   if (strides.empty()) strides = runtime::dense_strides(shape);
   if (strides.size() != shape.size())
@@ -56,6 +83,7 @@ Tensor Tensor::view(Shape shape, Shape strides, index_t offset, Location where) 
 }
 
 Tensor Tensor::slice(int axis, index_t start, index_t size, Location where) const {
+  assigned(where);
   if (axis < 0 || axis >= rank()) fail(where, "a tensor of shape {} has no axis {}", to_string(shape_), axis);
   if (start < 0 || size < 0 || size > shape_[axis] - start)
     fail(where, "a slice of {} elements from {} reaches outside axis {} of a tensor of shape {}", size, start, axis,
@@ -66,6 +94,7 @@ Tensor Tensor::slice(int axis, index_t start, index_t size, Location where) cons
 }
 
 void Tensor::read(void* values, DType as, Location where) const {
+  assigned(where);
   if (as != dtype_) {
     std::vector<char> raw(runtime::byte_size(shape_, dtype_, where));
     read(raw.data(), dtype_, where);
@@ -78,7 +107,7 @@ void Tensor::read(void* values, DType as, Location where) const {
   std::vector<char> staged(plan.is_row_major() ? 0 : plan.dense_bytes());
   char* dense = staged.empty() ? row_major : staged.data();
   plan.for_each_copy([&](const char* from, size_t offset, const runtime::Rows& rows) {
-    backend_->copy_rows_to_host(dense + offset, from, rows);
+    backend_->copy_rows_to_host(dense + offset, from, rows, nullptr);
   });
   // A copy into pinned memory is only queued.
   backend_->synchronize();
@@ -87,6 +116,7 @@ void Tensor::read(void* values, DType as, Location where) const {
 }
 
 void Tensor::write(const void* values, DType as, Location where) const {
+  assigned(where);
   require_writable(*this, where);
   if (as != dtype_) {
     std::vector<char> raw(runtime::byte_size(shape_, dtype_, where));
@@ -102,12 +132,51 @@ void Tensor::write(const void* values, DType as, Location where) const {
     plan.for_each_element([&](size_t from, size_t to) { std::memcpy(&staged[to], row_major + from, size_of(dtype_)); });
   const char* dense = staged.empty() ? row_major : staged.data();
   plan.for_each_copy([&](char* to, size_t offset, const runtime::Rows& rows) {
-    backend_->copy_rows_to_device(to, dense + offset, rows);
+    backend_->copy_rows_to_device(to, dense + offset, rows, nullptr);
   });
   backend_->synchronize();
 }
 
+void Tensor::read_async(void* values, DType as, Stream stream, Location where) const {
+  if (assigned(where).size() == 0) return;
+  const runtime::TransferPlan plan = plan_async(*this, as, "read", where);
+  backend_->keep_for_graph(stream, *this);
+  plan.for_each_copy([&](const char* from, size_t offset, const runtime::Rows& rows) {
+    backend_->copy_rows_to_host(static_cast<char*>(values) + offset, from, rows, stream);
+  });
+}
+
+void Tensor::write_async(const void* values, DType as, Stream stream, Location where) const {
+  require_writable(assigned(where), where);
+  if (size() == 0) return;
+  const runtime::TransferPlan plan = plan_async(*this, as, "write", where);
+  backend_->keep_for_graph(stream, *this);
+  plan.for_each_copy([&](char* to, size_t offset, const runtime::Rows& rows) {
+    backend_->copy_rows_to_device(to, static_cast<const char*>(values) + offset, rows, stream);
+  });
+}
+
+void Tensor::copy_async(const Tensor& source, Stream stream, Location where) const {
+  require_writable(assigned(where), where);
+  if (!backend_->reaches(source.assigned(where)))
+    fail(where, "the source is on another device ({}) than the destination ({}); copy it by way of the host",
+         source.backend_->name(), backend_->name());
+  if (source.dtype_ != dtype_ || source.shape_ != shape_)
+    fail(where, "cannot copy a tensor of {} with shape {} into one of {} with shape {}; both must be the same",
+         name_of(source.dtype_), to_string(source.shape_), name_of(dtype_), to_string(shape_));
+  const size_t bytes = runtime::byte_size(shape_, dtype_, where);
+  if (bytes == 0) return;
+  if (!is_dense(source) || !is_dense(*this))
+    fail(where, "copy_async takes dense tensors, but these have strides {} and {}; use a program with T.copy",
+         to_string(source.strides_), to_string(strides_));
+  if (std::cmp_less(std::abs(static_cast<char*>(data_) - static_cast<char*>(source.data_)), bytes))
+    fail(where, "the source and the destination of this copy overlap; use a program with T.copy");
+  for (const Tensor* tensor : {this, &source}) backend_->keep_for_graph(stream, *tensor);
+  backend_->copy_on_device(data_, source.data_, bytes, stream);
+}
+
 void Tensor::poison(Location where) const {
+  assigned(where);
   require_writable(*this, where);
   backend_->synchronize();
   if (size() == 0) return;

@@ -25,10 +25,11 @@ enum Feature : uint16_t {
   vector_atomics = 1 << 8,
   lossy_f8_mma = 1 << 9,
   f8_conversions = 1 << 10,
+  dependent_launch = 1 << 11,
 };
 
 inline constexpr unsigned since_hopper =
-    f8_mma | f8_conversions | wide_f64_mma | stmatrix | bf16_atomics | vector_atomics;
+    f8_mma | f8_conversions | wide_f64_mma | stmatrix | bf16_atomics | vector_atomics | dependent_launch;
 inline constexpr unsigned ada = f8_mma | f8_conversions | lossy_f8_mma;
 inline constexpr unsigned hopper = since_hopper | wgmma | tma | multicast | setmaxnreg;
 }  // namespace feature

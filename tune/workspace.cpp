@@ -40,7 +40,7 @@ Tensor Workspace::stand_in_for(const Tensor& original, Role role, const Location
 void Workspace::reset(Fill fill) const {
   for (const auto& [role, memory, original] : copies_) {
     if (role != Role::output) {
-      device_.backend().copy_on_device(memory.data(), original, memory.size());
+      device_.backend().copy_on_device(memory.data(), original, memory.size(), nullptr);
     } else if (fill == Fill::ones) {
       device_.backend().poison(memory.data(), memory.size());
     } else {
@@ -51,7 +51,7 @@ void Workspace::reset(Fill fill) const {
 
 void Workspace::restore_inouts() const {
   for (const auto& [role, memory, original] : copies_)
-    if (role == Role::inout) device_.backend().copy_on_device(memory.data(), original, memory.size());
+    if (role == Role::inout) device_.backend().copy_on_device(memory.data(), original, memory.size(), nullptr);
 }
 
 }  // namespace tilepp::tuning

@@ -89,6 +89,8 @@ CLI::App& add_command(CLI::App& app, CommandLine& line, const char* name, const 
            "A kernel, with any template arguments: 'name<128,true>'");
   command.add_option("-p", line.request.build_directory, "Take Clang's flags from DIR/compile_commands.json")
       ->type_name("DIR");
+  add_choice(command, "--dependent-launch", line.request.dependent_launch, {"never", "within-call", "across-calls"},
+             "Where a kernel may start before the previous one ends (default: within-call)");
   command.add_flag("--remarks", line.show_remarks, "Show the compiler's remarks, such as hints that it dropped");
   return command;
 }

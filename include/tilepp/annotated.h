@@ -194,6 +194,10 @@ struct Language {
   static E atomic_load(const E& source, AtomicOptions options = {});
   static void atomic_store(Scalar auto& target, Scalar auto value, AtomicOptions options = {});
 
+  /// On the host: waits for the device, and gives the element, which must be inside its region.
+  template <Scalar E>
+  static E read(const E& source);
+
   // Math. Operands convert to their common type, and for a function of floats an integer converts to double.
 
   // clang-format off

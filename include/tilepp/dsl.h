@@ -5,6 +5,7 @@
 
 #include <tilepp/dsl/arguments.h>
 #include <tilepp/dsl/control.h>
+#include <tilepp/dsl/standard_library.h>
 #include <tilepp/program.h>
 
 // The math functions, by their number of operands. Each is the operation of the same name in the IR.
@@ -168,6 +169,9 @@ class Builder {
   void sort(const Region& source, const Region& values, const Region& indices, const SortOptions& options = {},
             Location where = TILEPP_CALLER);
   void topk(const Region& source, const Region& values, const Region& indices, Location where = TILEPP_CALLER);
+
+  /// On the host: waits for the device, and gives the element, which must be inside its region.
+  Expr read(const Element& source, Location where = TILEPP_CALLER);
 
   // Atomics. On an element they return its old value.
 

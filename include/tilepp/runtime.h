@@ -9,8 +9,10 @@
 //   cumsum(x, y);
 //   std::vector<float> sums = y.download<float>();
 //
-// Device, Tensor and Module are shared handles that any thread may use. Mistakes throw tilepp::Error.
+// Device, Tensor and Module are shared handles that any thread may use. Mistakes throw tilepp::Error, and so does the
+// use of a handle that was default-constructed or moved from.
 
+#include <tilepp/foreign_arrays.h>
 #include <tilepp/program.h>
 #include <tilepp/report.h>
 #include <tilepp/tensor.h>
@@ -20,7 +22,6 @@
 #include <optional>
 #include <span>
 
-struct CUstream_st;
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
@@ -30,9 +31,6 @@ class Device;
 namespace runtime {
 class Executable;
 }
-
-/// A `cudaStream_t` or `CUstream`. Null is the default stream.
-using Stream = CUstream_st*;
 
 /// A scalar argument. It converts to the parameter's dtype; an integer parameter refuses a value that it cannot hold.
 struct Number {
@@ -105,9 +103,13 @@ struct LaunchOptions {
   Allocator* allocator = nullptr;
 };
 
-/// A program, compiled for one device. A call checks its arguments and queues the kernels, and never waits for them.
+/// A program, compiled for one device. A call checks its arguments and queues the kernels. Only T.read waits for them.
 class Module {
  public:
+  /// Empty, until it is assigned.
+  Module() = default;
+  explicit operator bool() const { return executable_ != nullptr; }
+
   template <class... Rest>
   void operator()(const Argument& first, const Rest&... rest) const {
     launch({first, Argument(rest)...}, {}, first.where);
@@ -138,6 +140,7 @@ class Module {
   friend class Device;
   Module(std::shared_ptr<runtime::Backend> backend, std::shared_ptr<runtime::Executable> executable)
       : backend_(std::move(backend)), executable_(std::move(executable)) {}
+  runtime::Executable& executable(const Location& where = {}) const;
 
   std::shared_ptr<runtime::Backend> backend_;
   std::shared_ptr<runtime::Executable> executable_;
@@ -180,7 +183,10 @@ struct DeviceOptions {
 
 class Device {
  public:
+  /// Empty, until it is assigned.
+  Device() = default;
   static Device open(const DeviceOptions& options = {});
+  explicit operator bool() const { return backend_ != nullptr; }
 
   /// Never `automatic`.
   DeviceKind kind() const;
@@ -205,6 +211,25 @@ class Device {
   /// Memory on this device that the caller owns and keeps alive. With no `strides` it is dense and row-major.
   Tensor wrap(void* pointer, Shape shape, DType dtype, Shape strides = {},
               Location where = std::source_location::current()) const;
+  /// The same from a pointer to const. Neither a transfer nor a kernel may write the tensor.
+  template <class E>
+    requires std::is_const_v<E>
+  Tensor wrap(E* pointer, Shape shape, DType dtype, Shape strides = {},
+              Location where = std::source_location::current()) const {
+    Tensor tensor =
+        wrap(const_cast<std::remove_const_t<E>*>(pointer), std::move(shape), dtype, std::move(strides), where);
+    tensor.is_read_only_ = true;
+    return tensor;
+  }
+  /// The same from an mdspan, with its extents and strides, or from a Thrust vector or a span, as rank 1.
+  template <foreign::Array Array>
+  Tensor wrap(Array&& array, DType dtype = type_of<std::remove_cv_t<foreign::Element<Array>>>,
+              Location where = std::source_location::current()) const {
+    static_assert(foreign::outlives_call<Array>, "a tensor would outlive this temporary vector; wrap a named one");
+    check_element_size(sizeof(foreign::Element<Array>), dtype, where);
+    auto [pointer, shape, strides] = foreign::layout_of(array);
+    return wrap(pointer, std::move(shape), dtype, std::move(strides), where);
+  }
   /// Takes ownership, even when it throws: the tensor's deleter runs when the last view of it goes.
   Tensor from_dlpack(DLManagedTensor* tensor, Location where = std::source_location::current()) const;
   /// The same for DLPack 1. A tensor that is marked read-only cannot be written, by a transfer or a kernel.
@@ -214,12 +239,16 @@ class Device {
   Module compile(const Program& program) const;
   /// Waits for all work on the device, and throws if a kernel failed.
   void synchronize() const;
+  /// The same for the work on one stream.
+  void synchronize(Stream stream) const;
 
   /// For Tilepp's own tests and benchmarks.
   explicit Device(std::shared_ptr<runtime::Backend> backend) : backend_(std::move(backend)) {}
-  runtime::Backend& backend() const { return *backend_; }
+  runtime::Backend& backend(const Location& where = {}) const;
 
  private:
+  static void check_element_size(size_t bytes, DType dtype, const Location& where);
+
   std::shared_ptr<runtime::Backend> backend_;
 };
 

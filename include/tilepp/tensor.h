@@ -6,29 +6,38 @@
 #include <memory>
 #include <vector>
 
+struct CUstream_st;
+
 namespace tilepp {
 
 namespace runtime {
 class Backend;
 }
 
+/// A `cudaStream_t` or `CUstream`. Null is the default stream.
+using Stream = CUstream_st*;
+
 /// Extents or strides, in elements.
 using Shape = std::vector<index_t>;
 
 /// An array in a device's memory, made by `Device`. Copies and views share the memory, which lives as long as any of
-/// them. Transfers wait for all work on the device. They round to a float dtype as the language does, and refuse a
-/// value that an integer dtype cannot hold exactly.
+/// them. Plain transfers wait for all work on the device. They round to a float dtype as the language does, and refuse
+/// a value that an integer dtype cannot hold exactly.
 class Tensor {
  public:
-  DType dtype() const { return dtype_; }
-  const Shape& shape() const { return shape_; }
-  const Shape& strides() const { return strides_; }
-  int rank() const { return static_cast<int>(shape_.size()); }
+  /// Empty, until it is assigned.
+  Tensor() = default;
+  explicit operator bool() const { return backend_ != nullptr; }
+
+  DType dtype() const { return assigned().dtype_; }
+  const Shape& shape() const { return assigned().shape_; }
+  const Shape& strides() const { return assigned().strides_; }
+  int rank() const { return static_cast<int>(shape().size()); }
   /// The number of elements.
   index_t size() const;
   /// The first element's address on the device.
-  void* data() const { return data_; }
-  /// Whether it came from a DLPack tensor that is marked so.
+  void* data() const { return assigned().data_; }
+  /// Whether it came from a pointer to const, or from a DLPack tensor that is marked so.
   bool is_read_only() const { return is_read_only_; }
 
   /// The tensor whose element (i, j, ...) is `offset + i * strides[0] + j * strides[1] + ...` elements after this
@@ -41,7 +50,8 @@ class Tensor {
   /// The elements in row-major order.
   template <class E>
   std::vector<E> download(Location where = std::source_location::current()) const {
-    std::vector<std::conditional_t<std::is_same_v<E, bool>, uint8_t, E>> values(static_cast<size_t>(size()));
+    std::vector<std::conditional_t<std::is_same_v<E, bool>, uint8_t, E>> values(
+        static_cast<size_t>(assigned(where).size()));
     read(values.data(), type_of<E>, where);
     if constexpr (std::is_same_v<E, bool>) {
       return {values.begin(), values.end()};
@@ -55,10 +65,24 @@ class Tensor {
   /// Sets every bit of every element, which makes floats NaN, so that an element that no kernel writes stands out.
   void poison(Location where = std::source_location::current()) const;
 
+  // These only queue a copy on `stream`, and convert nothing. The host's memory is in use until the copy has run. It
+  // overlaps other work only if that memory is pinned.
+
+  /// `as` is the tensor's dtype, and its elements lie in row-major order, with or without gaps.
+  void read_async(void* values, DType as, Stream stream, Location where = std::source_location::current()) const;
+  void write_async(const void* values, DType as, Stream stream, Location where = std::source_location::current()) const;
+  /// From a tensor of this shape and dtype, elsewhere on this device. Both are dense.
+  void copy_async(const Tensor& source, Stream stream, Location where = std::source_location::current()) const;
+
  private:
   friend class Device;
   friend class runtime::Backend;
-  Tensor() = default;
+
+  const Tensor& assigned(const Location& where = {}) const {
+    if (!backend_) refuse_empty(where);
+    return *this;
+  }
+  [[noreturn]] static void refuse_empty(const Location& where);
 
   std::shared_ptr<runtime::Backend> backend_;
   std::shared_ptr<void> owner_;

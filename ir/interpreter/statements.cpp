@@ -85,6 +85,14 @@ void execute(Machine& machine, const Store& node) {
   if (offset != outside) machine.write(*region, offset, value);
 }
 
+void execute(Machine& machine, const Read& node) {
+  const auto [region, offset] = machine.locate(node.place, Touch::read);
+  if (offset == outside)
+    throw Error(machine.where, spell(machine, read_outside_message(std::get<Element>(node.place))));
+  machine.steps += steps_per_launch;
+  machine.set(node.result, machine.read(*region, offset));
+}
+
 void execute(Machine& machine, const Atomic& node) {
   const Scalar value = node.value ? machine.evaluate(node.value) : Scalar{};
   const Scalar expected = node.expected ? machine.evaluate(node.expected) : Scalar{};

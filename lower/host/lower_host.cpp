@@ -6,11 +6,13 @@
 #include "analysis/region.h"
 #include "ir/build.h"
 #include "ir/limits.h"
+#include "ir/messages.h"
 #include "ir/printer.h"
 #include "ir/rewrite.h"
 #include "ir/verifier.h"
 #include "ir/visit.h"
 #include "lower/host/assumptions.h"
+#include "lower/host/plan_overlaps.h"
 #include "lower/lower.h"
 
 namespace tilepp::lower {
@@ -71,11 +73,17 @@ void require_aligned_atomics(const Stmt& kernel, const std::vector<Parameter>& p
   });
 }
 
+void require_inside(const Location& where, const Element& source, Block& out) {
+  const Expr inside = AccessPtr(source.view, reads).inside(source.indices);
+  if (as_integer(inside) != 1) out.push_back(make(where, Require{inside, read_outside_message(source)}));
+}
+
 class Outliner : public Rewriter {
  public:
   explicit Outliner(const Function& function)
       : parameters_(function.parameters), stem_(identifier_from(function.name) + "kernel") {
-    for (const Variable& dim : function.dims) facts_.push_back(both(0 <= Expr(dim), Expr(dim) <= max_dim));
+    for (const Variable& dim : function.dims)
+      facts_.push_back(both((function.may_be_negative(dim) ? -max_dim : 0) <= Expr(dim), Expr(dim) <= max_dim));
   }
 
   Block rewrite_block(const Block& block) override {
@@ -105,6 +113,7 @@ class Outliner : public Rewriter {
           under(as_integer(loop->step) > 0 ? both(loop->start <= index, index < loop->stop) : truth(true), loop->body);
       return out.push_back(make(stmt.where(), std::move(result)));
     }
+    if (const auto* read = stmt.as<Read>()) require_inside(stmt.where(), std::get<Element>(read->place), out);
     if (const auto* let = stmt.as<Let>(); let && !let->variable->is_mutable) lets_.push_back(stmt);
     if (const auto* require = stmt.as<Require>()) facts_.push_back(require->condition);
     if (const auto* allocation = stmt.as<Allocate>())
@@ -160,6 +169,7 @@ HostProgram lower_host(const Function& function, const Options& options) {
   HostProgram program{function};
   program.function.body = outliner.rewrite_block(function.body);
   program.kernels = std::move(outliner.kernels);
+  plan_overlaps(program);
   if (options.dump) options.dump("lower_host", to_string(program), 0);
   return program;
 }

@@ -72,6 +72,13 @@ Block bind_indices(const Lowering& lowering, const DeviceKernel& device,
   return lets;
 }
 
+/// The maps then arrive while the barriers are set up, or while the previous kernel ends.
+Block prefetch_maps(const std::vector<KernelParameter>& maps, const DeviceKernel& device) {
+  Block prefetches;
+  for (const KernelParameter& map : maps) prefetches.push_back(make(device.where, PrefetchTensorMap{map.scalar}));
+  return maps.empty() ? Block() : Block{guarded(device.where, eq(device.thread, 0), std::move(prefetches))};
+}
+
 /// ptxas cannot see dynamic shared memory. Unless it is told, it spills to make room for blocks that would not fit.
 /// Tensor-core loops hide latency with their stages, so one more block is never worth a spill there.
 bool has_registers_to_spare(const DeviceKernel& device, const Block& body, const Target& target) {
@@ -80,6 +87,12 @@ bool has_registers_to_spare(const DeviceKernel& device, const Block& body, const
   constexpr int threads_at_most_registers = 256;
   const int blocks = (target.max_shared_bytes + reserved_bytes) / (device.shared_bytes + reserved_bytes);
   return blocks <= 1 || blocks * device.threads <= threads_at_most_registers;
+}
+
+/// NVRTC and ptxas may move a load through a `const __restrict__` pointer above the wait for the previous kernel.
+bool is_read_only(const Buffer& tensor, const Lowering& lowering) {
+  return lowering.constant_tensors.contains(tensor) &&
+         std::ranges::count(lowering.overlap.unsettled_tensors, tensor) == 0;
 }
 
 }  // namespace
@@ -97,6 +110,7 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
       .synchronized_threads = lowering.group.size,
       .trades_registers = contains<SetRegisters>(body),
       .fast_math = kernel.options.fast_math,
+      .may_start_early = lowering.overlap.with_previous,
       .tiles = lowering.tiles,
       .thread = make_variable("threadIdx.x", i32),
       .block = {make_variable("blockIdx.x", i32), make_variable("blockIdx.y", i32), make_variable("blockIdx.z", i32)},
@@ -114,10 +128,11 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
   });
   for (const auto& [buffer, mask] : effects_of(kernel.body).buffers)
     if (addressed.contains(buffer) && buffer->space == Space::global)
-      device.parameters.push_back({.tensor = buffer, .read_only = lowering.constant_tensors.contains(buffer)});
+      device.parameters.push_back({.tensor = buffer, .read_only = is_read_only(buffer, lowering)});
 
   std::unordered_map<Variable, Variable> narrowed;
   device.body = bind_indices(lowering, device, narrowed);
+  append(device.body, prefetch_maps(flattener.maps, device));
   for (const Variable& value : free_variables(kernel.body)) {
     if (narrowed.contains(value)) continue;
     const bool fits = value->dtype == i64 && lowering.analyzer.fits(value, i32);

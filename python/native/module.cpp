@@ -30,13 +30,14 @@ PyObject* call_slot(PyObject* self, PyObject* args, PyObject* kwargs) {
 
 void construct(Kernel* self, const nb::bytes& path, const nb::bytes& text, const nb::list& names,
                const nb::bytes& include_directory, const nb::list& flags, const char* arch, bool checks, uint64_t seed,
-               uint64_t step_limit, nb::list warnings) {
+               uint64_t step_limit, int dependent_launch, nb::list warnings) {
   const frontend::Request request{.path = to_string(path),
                                   .include_directory = to_string(include_directory),
                                   .kernels = to_strings(names),
                                   .kernel_option = "the name",
                                   .clang_flags = to_strings(flags),
-                                  .text = to_string(text)};
+                                  .text = to_string(text),
+                                  .dependent_launch = static_cast<DependentLaunch>(dependent_launch)};
   const DeviceOptions options{.arch = arch, .seed = seed, .checks = checks, .step_limit = step_limit};
   std::string warned;
   const auto translate = [&] {

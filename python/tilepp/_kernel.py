@@ -16,6 +16,7 @@ from ._template_arguments import spell
 
 _TEXT_PATH = "<source>"
 _STAGES = ("ir", "lowered", "cuda", "ptx", "cubin")
+_DEPENDENT_LAUNCHES = ("never", "within_call", "across_calls")
 _HOST = -1
 
 
@@ -30,6 +31,8 @@ class Options(TypedDict, total=False):
     """Picks the order in which the simulator runs blocks and warps."""
     step_limit: int
     """The steps after which a run on the CPU takes a loop to be endless."""
+    dependent_launch: Literal["never", "within_call", "across_calls"]
+    """Where a kernel may start before the previous one ends. By default, within a call."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,14 @@ class _Request:
     checks: bool = True
     seed: int = 1
     step_limit: int = 100_000_000
+    dependent_launch: str = "within_call"
 
     def __post_init__(self) -> None:
         if isinstance(self.flags, str):
             raise TypeError(f"`flags` is a list, as in [{self.flags!r}]")
+        if self.dependent_launch not in _DEPENDENT_LAUNCHES:
+            choices = ", ".join(_DEPENDENT_LAUNCHES)
+            raise ValueError(f"`dependent_launch` is {self.dependent_launch!r}; use one of {choices}")
         for name, value in ("seed", self.seed), ("step_limit", self.step_limit):
             if not 0 <= value < 2**64:
                 raise ValueError(f"`{name}` is {value}; use a number from 0 to 2**64 - 1")
@@ -71,6 +78,7 @@ class Kernel(_native.Kernel):
             bool(request.checks),
             int(request.seed),
             int(request.step_limit),
+            _DEPENDENT_LAUNCHES.index(request.dependent_launch),
             warned,
         )
         for text in warned:

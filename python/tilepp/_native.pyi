@@ -14,6 +14,7 @@ class Kernel:
         checks: bool,
         seed: int,
         step_limit: int,
+        dependent_launch: int,
         warnings: list[str],
         /,
     ) -> None: ...

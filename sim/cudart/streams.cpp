@@ -43,6 +43,14 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
   return call_driver(&DriverTable::stream_begin_capture, stream, static_cast<CUstreamCaptureMode>(mode));
 }
 
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  CUstreamCaptureStatus found = CU_STREAM_CAPTURE_STATUS_NONE;
+  const cudaError_t error =
+      call_driver(&DriverTable::stream_get_capture_info, stream, &found, nullptr, nullptr, nullptr, nullptr);
+  *status = static_cast<cudaStreamCaptureStatus>(found);
+  return error;
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return call_driver(&DriverTable::stream_end_capture, stream, graph);
 }

@@ -11,8 +11,8 @@
 namespace tilepp::testing {
 namespace {
 
-static_assert(!std::is_constructible_v<bool, Expr> && !std::is_constructible_v<bool, Var> &&
-              !std::is_constructible_v<bool, Element>);
+static_assert(!std::is_convertible_v<Expr, bool> && !std::is_convertible_v<Var, bool> &&
+              !std::is_convertible_v<Element, bool>);
 static_assert(std::is_assignable_v<Element, int> && std::is_assignable_v<Element, const Element&>);
 static_assert(!std::is_assignable_v<Element&, int> && !std::is_assignable_v<Element&, Element>);
 static_assert(!std::is_assignable_v<Expr, Expr> && !std::is_assignable_v<Region, Region>);

@@ -71,6 +71,14 @@ class SimulatedGpu {
     return reports.empty() ? sim::LaunchReport() : reports.back();
   }
 
+  /// For each launch since the last call: whether it overlapped the one before.
+  std::vector<bool> overlaps() {
+    EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+    std::vector<bool> all;
+    for (const sim::LaunchReport& report : simulator_.take_reports()) all.push_back(report.overlaps);
+    return all;
+  }
+
  private:
   sim::Simulator simulator_;
   int outer_ordinal_;
@@ -178,6 +186,47 @@ TEST(ExportedLauncher, OptsInToSharedMemoryAgainAfterAReset) {
     EXPECT_EQ(x.values(), std::vector(values.rbegin(), values.rend()));
     EXPECT_EQ(cudaGetLastError(), cudaSuccess);
   }
+}
+
+TEST(ExportedKernels, StartEarlyOnHopperAlsoInAGraph) {
+  for (const bool is_hopper : {true, false}) {
+    SimulatedGpu gpu({.arch = is_hopper ? "sm_90a" : "sm_89"});
+    const OnDevice a(std::vector{0});
+    const OnDevice b(std::vector{0});
+    const auto queue = [&](cudaStream_t stream) {
+      EXPECT_EQ(increment(a.data(), b.data(), stream), 0) << hopper_last_error();
+      EXPECT_EQ(increment_early(b.data(), a.data(), stream), 0) << hopper_last_error();
+      EXPECT_EQ(increment(a.data(), b.data(), stream), 0) << hopper_last_error();
+    };
+    const std::vector<bool> expected = {false, is_hopper, is_hopper, is_hopper, false, is_hopper};
+    queue(nullptr);
+    EXPECT_EQ(gpu.overlaps(), expected);
+
+    cudaStream_t stream = nullptr;
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
+    cudaStreamCreate(&stream);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    queue(stream);
+    ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    cudaGraphInstantiate(&executable, graph, 0);
+    cudaGraphLaunch(executable, stream);
+    EXPECT_EQ(gpu.overlaps(), expected);
+    EXPECT_EQ(b.values(), std::vector{5});
+    cudaGraphExecDestroy(executable);
+    cudaGraphDestroy(graph);
+    cudaStreamDestroy(stream);
+  }
+}
+
+TEST(ExportedRead, ReportsAFailedCheckInPlaceOfLoopingForEver) {
+  const SimulatedGpu gpu;
+  const OnDevice x(std::vector<uint16_t>(4, 0x7C00));
+  const OnDevice count(std::vector<int8_t>{1, 0});
+  EXPECT_NE(halve_until_small(x.data(), count.data(), reinterpret_cast<const bool*>(count.data() + 1), 1,
+                              cudaStreamPerThread),
+            0);
+  EXPECT_THAT(second_last_error(), testing::HasSubstr("infinity stays infinite"));
 }
 
 }  // namespace

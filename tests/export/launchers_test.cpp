@@ -134,6 +134,30 @@ TEST(Launcher, TakesStridesScalarsAndAnyNames) {
   EXPECT_THAT(second_last_error(), AllOf(HasSubstr("write_exports.cpp:"), HasSubstr("division by zero")));
 }
 
+TEST(Launcher, LoopsOnWhatItReads) {
+  // In f16's bits: 8, 4, 2 and 1, which the negative stride reverses.
+  const OnDevice x(std::vector<uint16_t>{0x4800, 0x4400, 0x4000, 0x3C00});
+  const OnDevice counts(std::vector<int8_t>{3, 5});
+  const OnDevice flags(std::vector<uint8_t>{0, 2});
+  const auto* skip = reinterpret_cast<const bool*>(flags.data());
+  ASSERT_EQ(halve_until_small(x.data() + 3, counts.data(), skip + 1, -1, nullptr), 0) << second_last_error();
+  EXPECT_THAT(x.values(), ElementsAre(0x4800, 0x4400, 0x4000, 0x3C00));
+  ASSERT_EQ(halve_until_small(x.data() + 3, counts.data(), skip, -1, nullptr), 0) << second_last_error();
+  EXPECT_THAT(x.values(), ElementsAre(0x4800, 0x3800, 0x3400, 0x3000));
+  EXPECT_EQ(halve_until_small(x.data(), counts.data() + 1, skip, 1, nullptr), cudaErrorInvalidValue);
+  EXPECT_THAT(second_last_error(), HasSubstr("T.read at [4] is outside `x`"));
+
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  EXPECT_EQ(halve_until_small(x.data(), counts.data(), skip, 1, stream), cudaErrorStreamCaptureUnsupported);
+  EXPECT_THAT(second_last_error(), HasSubstr("cannot be captured in a graph"));
+  EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  cudaGraphDestroy(graph);
+  cudaStreamDestroy(stream);
+}
+
 TEST(Launcher, OptsInToLargeSharedMemory) {
   std::vector<float> values = counting<float>(16384, 0);
   const OnDevice x(values);

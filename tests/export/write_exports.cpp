@@ -125,6 +125,32 @@ Program ragged_gemm() {
   return T.finish();
 }
 
+/// Halves the first `count` elements until the last of them is below 1, unless it is told to `skip` that.
+Program halve_until_small() {
+  Builder T("halve_until_small");
+  auto x = T.inout("x", {4}, f16, {.strides = {T.dynamic("step")}});
+  auto count = T.read(T.input("count", {}, i8)());
+  auto skip = T.input("skip", {1}, boolean);
+  T.While([&] { return !T.read(skip(0)); },
+          [&] {
+            T.If(T.read(x(count - 1)) < 1, [&] { T.Break(); });
+            for (auto i : T.Kernel(count, {.threads = 32})) {
+              T.require(!T.isinf(x(i)), "infinity stays infinite");
+              x(i) *= 0.5;
+            }
+          });
+  return T.finish();
+}
+
+Program increment(const char* name) {
+  Builder T(name);
+  auto x = T.input("x", {1}, i32);
+  auto y = T.output("y", {1}, i32);
+  for (auto i : T.Kernel(1, {.threads = 32})) y(i) = x(i);
+  for (auto i : T.Kernel(1, {.threads = 32})) y(i) += 1;
+  return T.finish();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -133,10 +159,14 @@ int main(int argc, char** argv) {
   export_programs({samples::row_cumsum(128), doubling(), whole_device(), hand_written("scale")},
                   {.name = "first", .archs = archs})
       .write(argv[1]);
-  export_programs({awkward(), large_tile(), hand_written("scale_too")}, {.name = "second", .archs = archs})
+  export_programs({awkward(), large_tile(), hand_written("scale_too"), halve_until_small()},
+                  {.name = "second", .archs = archs})
       .write(argv[1]);
   versioned().write(argv[1]);
-  export_program(ragged_gemm(), {.name = "hopper", .archs = {"sm_90a"}}).write(argv[1]);
+  export_programs(
+      {ragged_gemm(), increment("increment"), increment("increment_early").with(DependentLaunch::across_calls)},
+      {.name = "hopper", .archs = {"sm_90a"}})
+      .write(argv[1]);
   const samples::Tiling tiling = {64, 64, 32, 2, {.persistent = true, .cluster = 2}};
   export_programs({samples::gemm(f16, tiling), samples::gemm(f16, {64, 64, 32, 2, {.persistent = true}})},
                   {.name = "matrix", .archs = archs, .functions = {"paired_gemm", "lone_gemm"}})

@@ -70,6 +70,7 @@ constexpr const char* shared_parameters = "(In<float, N, 64> x, InOut<float, N, 
 const SharedBody shared_bodies[] = {
   ON_HOST(T.require(N > 1 && a < 2.0f, "it's \"{N}\" é"); T.print("{} and {}", N, a))
   ON_HOST(auto g = T.alloc_global({N, 64}, f16); T.fill(g, a); T.copy(g, y); T.clear(k); T.cumsum(x, y, {.dim = 0}))
+  ON_HOST(for (auto i : T.Kernel(T.read(k(N - 1, 2)))) y(i, 0) = a)
   ON_HOST(T.sort(x, y, k, {.dim = 0, .descending = true}); T.topk(x, y(all, slice(0, 5)), k(all, slice(0, 5))))
   ON_HOST(T.call_kernel("__global__ void f(float*, long, float) {}", "f", {N, 2}, {32}, y, N, a);
           T.call_kernel_with("__global__ void g(int*) {}", "g", {1}, {64}, {k}, {.shared_bytes = 256}))

@@ -26,9 +26,11 @@ tilepp_add_test(kernels
     math_test.cpp
     packed_test.cpp
     pipeline_test.cpp
+    read_test.cpp
     reference_test.cpp
     regions_test.cpp
     rounding_test.cpp
     scan_test.cpp
     scheduler_test.cpp
+    strides_test.cpp
   USES tilepp_agreement tilepp_kept_exports)

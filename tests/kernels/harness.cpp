@@ -82,13 +82,18 @@ struct Placed {
 Placed place(const Device& device, const Datum& datum, index_t offset) {
   const Array& array = datum.before ? *datum.before : *datum.after;
   index_t reach = array.size();
+  index_t first = 0;  // How far the first element is above the lowest.
   if (!datum.strides.empty() && reach > 0) {
     reach = 1;
-    for (size_t axis = 0; axis < array.shape.size(); ++axis) reach += (array.shape[axis] - 1) * datum.strides[axis];
+    for (size_t axis = 0; axis < array.shape.size(); ++axis) {
+      const index_t span = (array.shape[axis] - 1) * datum.strides[axis];
+      reach += std::abs(span);
+      first += std::max<index_t>(-span, 0);
+    }
   }
   const Tensor allocation = device.empty({reach + 2 * offset}, array.dtype);
   allocation.poison();
-  const Tensor tensor = allocation.view(array.shape, datum.strides, offset);
+  const Tensor tensor = allocation.view(array.shape, datum.strides, first + offset);
   if (datum.before) write(tensor, *datum.before);
   return {allocation, tensor};
 }

@@ -3,15 +3,20 @@ tilepp_add_test(runtime
     allocator_test.cpp
     arguments_test.cpp
     compiler_test.cpp
+    dependent_launch_test.cpp
     driver_test.cpp
     escapes_test.cpp
     host_test.cpp
+    interop_test.cpp
     prepare_test.cpp
     streams_test.cpp
     tensor_test.cpp
     threads_test.cpp
     transfers_test.cpp
   USES tilepp::tilepp CUDA::toolkit)
+# CUDA 13 moved libcu++ and Thrust into a folder of their own.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_folders)
+target_include_directories(runtime_test SYSTEM PRIVATE ${cccl_folders})
 
 # Linking the stub makes it the libcuda.so.1 that the runtime loads. It has a folder to itself, so that nothing else does.
 add_library(stub_libraries SHARED stub_libraries.cpp)

@@ -159,6 +159,80 @@ TEST_F(Graphs, CannotHoldATransfer) {
   EXPECT_EQ(driver.stream_end_capture(stream.get(), &none), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
+/// Counts x(0) down to 0, and each step up in y(0).
+Program count_down() {
+  Builder T("count_down");
+  auto x = T.inout("x", {3}, i32);
+  auto y = T.inout("y", {3}, i32);
+  for (auto block : T.Kernel(1, {.threads = 32})) y(0) = 0;
+  T.While([&] { return T.read(x(0)) != 0; },
+          [&] {
+            for (auto block : T.Kernel(1, {.threads = 32})) {
+              T.require(x(0) > 0, "the count is negative");
+              --x(0), ++y(0);
+            }
+          });
+  return T.finish();
+}
+
+TEST_F(Queued, WorkComesBeforeARead) {
+  const Module module = device.compile(count_down());
+  module.prepare();
+  compile_reverse().launch({y, x}, on_stream);
+  module.launch({x, y}, on_stream);
+  EXPECT_THAT(y.download<int>(), ElementsAre(53, 51, 52));
+}
+
+TEST(QueuedOnTheSimulator, AFailedCheckEndsALoopThatReads) {
+  const Device device = simulator();
+  const Tensor x = device.upload(counting(3, -1), {3});
+  const Tensor y = device.empty({3}, i32);
+  expect_error([&] { device.compile(count_down()).launch({x, y}, {.stream = CU_STREAM_PER_THREAD}); },
+               {"the count is negative"}, 0);
+}
+
+TEST_F(Graphs, RefuseAReadAndStayEmpty) {
+  const Module module = device.compile(count_down());
+  capture([&] { expect_error([&] { module.launch({x, y}, on_stream); }, {"T.read", "cannot be captured"}, 0); });
+  replay();
+  EXPECT_THAT(y.download<int>(), ElementsAre(50, 51, 52));
+}
+
+TEST_F(Queued, CopiesRunInTheirStreamsOrder) {
+  void* memory = nullptr;
+  ASSERT_EQ(driver.mem_host_alloc(&memory, 5 * sizeof(int), 0), CUDA_SUCCESS);
+  const std::span pinned(static_cast<int*>(memory), 5);
+  std::ranges::copy(std::array{7, 8, 9, -1, -1}, pinned.begin());
+  const Module reverse = compile_reverse();
+  const auto queue = [&] {
+    const Tensor staged = device.empty({3}, i32);
+    staged.write_async(memory, i32, stream.get());
+    x.copy_async(staged, stream.get());
+    reverse.launch({x, y}, on_stream);
+    y.view({2}, {2}).read_async(&pinned[3], i32, stream.get());
+  };
+  queue();
+  device.synchronize(stream.get());
+  EXPECT_THAT(pinned, ElementsAre(7, 8, 9, 10, 8));
+  capture(queue);
+  pinned[0] = 20;
+  replay();
+  device.synchronize(stream.get());
+  EXPECT_THAT(pinned, ElementsAre(20, 8, 9, 10, 21));
+  driver.mem_free_host(memory);
+}
+
+TEST_F(Queued, CopiesRefuseWhatNeedsTheHost) {
+  float values[3] = {};
+  const Tensor reversed = x.view({3}, {-1}, 2);
+  expect_error([&] { x.read_async(values, f32, nullptr); }, {"cannot convert between i32 and f32"}, __LINE__);
+  expect_error([&] { reversed.write_async(values, i32, nullptr); }, {"strides (-1)", "Tensor::write"}, __LINE__);
+  expect_error([&] { y.copy_async(reversed, nullptr); }, {"dense"}, __LINE__);
+  expect_error([&] { y.copy_async(x.slice(0, 0, 2), nullptr); }, {"shape (2)", "shape (3)"}, __LINE__);
+  expect_error([&] { x.slice(0, 1, 2).copy_async(x.slice(0, 0, 2), nullptr); }, {"overlap"}, __LINE__);
+  expect_error([&] { y.copy_async(simulator().empty({3}, i32), nullptr); }, {"another device"}, __LINE__);
+}
+
 TEST(PrimaryContext, OutlivesTheLastDeviceAndIsRetainedOnce) {
   const sim::Simulator gpu;
   const DriverTable& driver = sim::driver();
@@ -181,6 +255,7 @@ TEST(PrimaryContext, UnloadsTheCodeOfAClosedDeviceAtTheNextWait) {
   table.module_load_data = [](auto...) { return CUDA_SUCCESS; };
   table.module_get_function = [](auto...) { return CUDA_SUCCESS; };
   table.launch_kernel = [](auto...) { return CUDA_SUCCESS; };
+  table.launch_kernel_ex = [](auto...) { return CUDA_SUCCESS; };
   table.module_unload = [](CUmodule) { return ++unloaded, CUDA_SUCCESS; };
   {
     const Device device = open_as_gpu(table, gpu);

@@ -52,16 +52,21 @@ void ScriptedGpu::script_kernels() {
     gpu->names_[*function].assign(name, 0, std::string_view(name).rfind("_kernel"));
     return result;
   };
-  table_.launch_kernel = [](CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned threads,
-                            auto... rest) {
+  table_.launch_kernel_ex = [](const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
     if (gpu->fault) return gpu->fault;
     const std::string& name = gpu->names_.at(function);
     ++gpu->launches[name];
-    gpu->now += gpu->microseconds({name, threads, gpu->now, std::exchange(gpu->is_cold_, false)});
-    const CUresult result = sim::driver().launch_kernel(function, grid_x, grid_y, grid_z, threads, rest...);
+    gpu->now += gpu->microseconds({name, config->blockDimX, gpu->now, std::exchange(gpu->is_cold_, false)});
+    const CUresult result = sim::driver().launch_kernel_ex(config, function, arguments, extra);
     if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) return result;
     if (result != CUDA_SUCCESS) gpu->fault = result;
     return CUDA_SUCCESS;
+  };
+  table_.launch_kernel = [](CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                            unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
+                            void** arguments, void** extra) {
+    const CUlaunchConfig config{grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream};
+    return gpu->table_.launch_kernel_ex(&config, function, arguments, extra);
   };
 }
 

@@ -47,6 +47,21 @@ class Timing : public testing::Test {
   const Messages messages;
 };
 
+TEST_F(Timing, TellsApartCandidatesThatDifferOnlyAfterARead) {
+  build = [](const std::string& name) {
+    Builder T("reader_100");
+    auto n = T.dynamic("n");
+    auto x = T.input("x", {n}, f32);
+    auto y = T.output("y", {n}, f32);
+    for (auto i : T.Kernel(T.cast(T.read(x(n - 1)), i64) + 1, {.threads = std::stoi(name)})) y(i) = 2 * x(i);
+    return T.finish();
+  };
+  gpu->microseconds = [](const Launch& launch) { return 64'000.0 / launch.threads; };
+  const Tuned best = tune_on(open(), {"32", "64"}, {.seconds = 0.02}, length);
+  EXPECT_EQ(best.config, "64");
+  EXPECT_THAT(outcomes(best.report), ElementsAre(right, right));
+}
+
 TEST_F(Timing, PicksTheFastestOfThoseThatAreRight) {
   const Device device = open();
   const Tuned best = tune_on(device, {"a_3000", "wrong_10", "b_2000", "c_9000"}, {.seconds = INFINITY}, length);

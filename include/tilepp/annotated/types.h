@@ -244,7 +244,7 @@ template <Role R, class E, class Extents, class Steps = Dense>
 struct Tensor : Region<E> {
   /// Takes any strides with the last equal to 1.
   using Strided = Tensor<R, E, Extents, AnyStrides>;
-  /// Takes exactly these strides, in elements. The argument binds a Dim among them.
+  /// Takes exactly these strides, in elements. The argument binds a Dim among them, which may be negative.
   template <auto... Entries>
   using Strides = Tensor<R, E, Extents, List<Entries...>>;
 };

@@ -9,7 +9,8 @@ namespace tilepp {
 
 struct TensorOptions {
   bool strided = false;  ///< Takes any strides with the last equal to 1.
-  /// Takes exactly these strides, in elements. A `T.dynamic` that stands alone here is bound by the argument.
+  /// Takes exactly these strides, in elements. A `T.dynamic` that stands alone here is bound by the argument,
+  /// and may be negative.
   Extents strides = {};
 };
 

@@ -6,6 +6,7 @@
 #include <tilepp/error.h>
 
 #include <array>
+#include <concepts>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -30,6 +31,21 @@ struct Age {
 };
 
 void swap_handles(std::vector<Expr>& a, std::vector<Expr>& b) noexcept;
+/// The line that made the value.
+Location origin_of(const Value* value);
+
+/// Makes a static_assert fail only when its template is used.
+template <class...>
+inline constexpr bool is_allowed = false;
+
+/// Turns `if (value)` into an error that names the remedy.
+struct NoCondition {
+  template <std::same_as<bool> Bool>
+  explicit operator Bool() const {
+    static_assert(is_allowed<Bool>, "C++ cannot branch on a traced value: use T.If, T.While or T.if_then_else");
+    return false;
+  }
+};
 }  // namespace dsl
 
 template <class T>
@@ -38,7 +54,7 @@ concept PlainNumber = std::is_arithmetic_v<T> && sizeof(T) <= 8;
 /// A value that is known when the program runs. It never changes: assigning to an `Expr` names another value,
 /// and is an error inside a traced loop or branch that the `Expr` is older than. It does not convert to `bool`; branch
 /// on it with `T.If`.
-class Expr {
+class Expr : public dsl::NoCondition {
  public:
   Expr() = default;
   template <PlainNumber T>
@@ -107,7 +123,7 @@ Expr operator~(const Operand& a);
 Expr operator!(const Operand& a);
 
 /// A mutable scalar, from `T.alloc_var`. Like an `int`, a copy is a new variable that starts with the same value.
-class Var {
+class Var : public dsl::NoCondition {
  public:
   explicit Var(const Expr& handle) : handle_(handle) {}
   Var(const Var& other, Location where = TILEPP_CALLER);
@@ -128,6 +144,37 @@ class Var {
  private:
   Expr handle_;
 };
+
+namespace dsl {
+/// An Expr, an Element or a Var.
+template <class T>
+concept Traced = std::is_base_of_v<NoCondition, std::remove_reference_t<T>>;
+}  // namespace dsl
+
+// C++'s own logical operators would reach for NoCondition, so these match more exactly.
+template <dsl::Traced A>
+Expr operator!(A&& a) {
+  const Location where = dsl::origin_of(a.node());
+  return !Operand(std::forward<A>(a), where);
+}
+#define TILEPP_DEFINE(symbol)                                   \
+  template <dsl::Traced A>                                      \
+  Expr operator symbol(A&& a, const Operand& b) {               \
+    return Operand(std::forward<A>(a), b.where) symbol b;       \
+  }                                                             \
+  template <dsl::Traced A>                                      \
+  Expr operator symbol(A&& a, PlainNumber auto b) {             \
+    const Operand right(b, dsl::origin_of(a.node()));           \
+    return std::forward<A>(a) symbol right;                     \
+  }                                                             \
+  template <dsl::Traced B>                                      \
+  Expr operator symbol(PlainNumber auto a, B&& b) {             \
+    const Operand left(a, dsl::origin_of(b.node()));            \
+    return left symbol Operand(std::forward<B>(b), left.where); \
+  }
+TILEPP_DEFINE(&&)
+TILEPP_DEFINE(||)
+#undef TILEPP_DEFINE
 
 /// An argument that is a variable to change, with the line that passed it.
 struct VarOperand {
