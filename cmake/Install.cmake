@@ -24,6 +24,9 @@ function(tilepp_install_library target)
 endfunction()
 
 tilepp_install_library(tilepp)
+if(TARGET tilepp_cudart)
+  tilepp_install_library(tilepp_cudart)
+endif()
 if(TARGET tilepp_command)
   set_target_properties(tilepp_command PROPERTIES INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
   install(TARGETS tilepp_command EXPORT TileppTargets RUNTIME DESTINATION bin)
@@ -46,6 +49,7 @@ write_basic_package_version_file(package/TileppConfigVersion.cmake COMPATIBILITY
 install(FILES
   ${Tilepp_BINARY_DIR}/package/TileppConfig.cmake
   ${Tilepp_BINARY_DIR}/package/TileppConfigVersion.cmake
+  cmake/TileppExporter.cpp.in
   cmake/TileppKernels.cmake
   cmake/TileppToolkit.cmake
   DESTINATION ${package_folder})

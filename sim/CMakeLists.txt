@@ -20,6 +20,6 @@ target_include_directories(tilepp_sim SYSTEM PUBLIC "$<BUILD_INTERFACE:${CUDAToo
 # Every kernel test waits on this library, so it is optimized in all but debug builds. Contraction would change results.
 target_compile_options(tilepp_sim PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffp-contract=off -fno-math-errno)
 
-if(TILEPP_BUILD_TESTS AND CUDAToolkit_NVCC_EXECUTABLE)
+if(CUDAToolkit_NVCC_EXECUTABLE AND NOT SKBUILD)
   add_subdirectory(cudart)
 endif()

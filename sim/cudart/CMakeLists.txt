@@ -1,5 +1,6 @@
 # A stand-in for libcudart that runs on the simulator. Link it in place of CUDA::cudart.
-tilepp_add_library(cudart SOURCES current.cpp fatbin.cpp kernels.cpp memory.cpp streams.cpp USES tilepp_sim)
+tilepp_add_library(cudart SOURCES current.cpp fatbin.cpp kernels.cpp memory.cpp streams.cpp USES tilepp_sim CUDA::toolkit)
+add_library(tilepp::cudart ALIAS tilepp_cudart)
 
 # tilepp_add_simulated_cuda(target source [ARCH compute_80] [FLAGS ...]) compiles a .cu file to PTX and host code, and
 # links it into `target` with the stand-in. It is defined only where there is an nvcc: test `if(TARGET tilepp_cudart)`.

@@ -2,6 +2,7 @@
 #include "sim/cudart/current.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "sim/driver/device.h"
@@ -33,7 +34,11 @@ Device& current_device() {
   driver().ctx_get_current(&context);
   if (Device* device = Device::from_context(context)) return *device;
   // Never destroyed, because destructors of static objects may free its memory.
-  static auto* const own = new Device({.blocks_in_order = true});
+  static auto* const own = [] {
+    Options options{.blocks_in_order = true};
+    if (const char* arch = std::getenv("TILEPP_ARCH"); arch != nullptr && *arch != '\0') options.arch = arch;
+    return new Device(options);
+  }();
   driver().ctx_set_current(own->context());
   return *own;
 }

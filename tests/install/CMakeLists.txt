@@ -1,11 +1,8 @@
-set(simulated_runtime $<TARGET_FILE:tilepp_cudart> $<TARGET_FILE:tilepp_sim> $<TARGET_LINKER_FILE:fmt::fmt>)
-list(JOIN simulated_runtime $<SEMICOLON> simulated_runtime)
-
 foreach(route IN ITEMS prefix package fetch demanding)
   add_test(NAME install.${route}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/consume ${route} ${Tilepp_SOURCE_DIR} ${Tilepp_BINARY_DIR}
             -G ${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/..
-            -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS} -DSIMULATED_CUDA_RUNTIME=${simulated_runtime} --no-warn-unused-cli
+            -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS} --no-warn-unused-cli
             -DCMAKE_CUDA_COMPILER=${CUDAToolkit_NVCC_EXECUTABLE} -DCMAKE_CUDA_ARCHITECTURES=80-virtual)
   # `cmake --install` writes its manifest into the build tree.
   set_tests_properties(install.${route} PROPERTIES LABELS install TIMEOUT 1800 RESOURCE_LOCK install_manifest)

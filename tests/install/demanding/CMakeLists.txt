@@ -16,8 +16,8 @@ add_library(options OBJECT options.cpp annotated_options.cpp)
 target_link_libraries(options PRIVATE tilepp::tilepp)
 
 # The simulator is an sm_90a, so it can run this only through the PTX that an export has for other GPUs.
-tilepp_add_kernels(kernels SOURCES ../consumer/scan.cpp ARCHS sm_100a KERNELS "row_cumsum<hidden>" NVCC_FLAGS --no-compress)
+tilepp_add_kernels(kernels SOURCES ../consumer/scan.cpp ARCHS sm_100a KERNELS "row_cumsum<hidden>" SIMULATED)
 target_include_directories(kernels PUBLIC ../consumer/settings)
 target_compile_definitions(kernels PRIVATE THREADS=64)
 add_executable(exported ../consumer/exported.cpp)
-target_link_libraries(exported PRIVATE kernels ${SIMULATED_CUDA_RUNTIME})
+target_link_libraries(exported PRIVATE kernels)
