@@ -25,11 +25,14 @@ tilepp_find_toolkit(REQUIRED)
 # `objects`. The simulator can run it too, because it holds uncompressed PTX.
 function(tilepp_compile_cuda objects source)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "FLAGS")
+  if(NOT arg_FLAGS MATCHES "-std=")
+    list(PREPEND arg_FLAGS -std=c++17)
+  endif()
   cmake_path(ABSOLUTE_PATH source)
   cmake_path(GET source FILENAME name)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
   add_custom_command(OUTPUT ${object}
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++17 -O2 --no-compress -Xcompiler=-fPIC -I${Tilepp_SOURCE_DIR}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -O2 --no-compress -Xcompiler=-fPIC -I${Tilepp_SOURCE_DIR}
             ${arg_FLAGS} -MD -MF ${object}.d -c ${source} -o ${object}
     DEPENDS ${source}
     DEPFILE ${object}.d

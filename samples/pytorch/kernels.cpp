@@ -1,4 +1,4 @@
-// A softmax of each row, and its gradient.
+// A softmax of each row, and its gradient. These keep a row in registers; samples/softmax takes wider ones too.
 
 #include <tilepp/annotated.h>
 

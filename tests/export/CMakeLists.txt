@@ -31,6 +31,7 @@ target_link_libraries(launcher_tests PUBLIC exported_launchers CUDA::toolkit GTe
 
 tilepp_add_test(export SOURCES devices_test.cpp export_test.cpp variants_test.cpp
   USES launcher_tests exported_launchers tilepp::tilepp tilepp_cudart)
+tilepp_add_simulated_cuda(export_test thrust_vectors.cu FLAGS -std=c++20 -I${Tilepp_SOURCE_DIR}/include)
 # devices_test.cpp stands between the launchers and the runtime.
 target_link_options(export_test PRIVATE
   LINKER:--wrap=cudaGetDevice,--wrap=cudaDeviceGetAttribute,--wrap=cudaFuncGetAttributes,--wrap=cudaFuncSetAttribute

@@ -2,7 +2,8 @@
 
 #include "codegen/launcher_support.h"
 #include "ir/scalar.h"
-#include "tests/runtime/support.h"
+#include "tests/export/thrust_vectors.h"
+#include "tests/runtime/driver_support.h"
 
 namespace tilepp::test {
 namespace {
@@ -38,6 +39,20 @@ TEST(Export, RefusesWhatItCannotWrite) {
   expect_error([&] { export_program(program, {.name = "../x"}); }, {"'../x'"}, 0);
   expect_error([&] { export_program(program, {.functions = {"a", "b"}}); }, {"2 function names"}, 0);
   expect_error([&] { export_program(program).write("/dev/null/out"); }, {"'/dev/null/out'"}, 0);
+}
+
+TEST(Wrap, TakesThrustVectors) {
+  Builder T("running_sum");
+  auto n = T.dynamic("n");
+  auto x = T.input("x", {n}, f32);
+  T.cumsum(x, T.output("y", {n}, f32));
+  const Device device = simulator();
+  const Module module = device.compile(T.finish());
+  // The stand-in runtime then gives Thrust this device's memory.
+  const runtime::ContextScope scope = backend_of(device).enter();
+  EXPECT_THAT(run_on_thrust_vectors(module, {1, 2, 3}, false), ElementsAre(1, 3, 6));
+  EXPECT_THAT(run_on_thrust_vectors(module, {}, false), testing::IsEmpty());
+  expect_error([&] { run_on_thrust_vectors(module, {1}, true); }, {"'y'", "read-only"}, 0);
 }
 
 template <class Format>

@@ -9,6 +9,7 @@ tilepp_add_test(runtime
     host_test.cpp
     interop_test.cpp
     prepare_test.cpp
+    row_samples_test.cpp
     streams_test.cpp
     tensor_test.cpp
     threads_test.cpp
