@@ -9,6 +9,19 @@ namespace tilepp::runtime {
 
 using ir::Op;
 
+namespace {
+
+/// The low, the value and the high of `low <= value && value <= high` on sizes; else nothing.
+std::vector<ir::Expr> range_test_in(const ir::Expr& expr) {
+  const ir::Call* both = as_call(expr, Op::logical_and);
+  const ir::Call* above = both ? as_call(both->operands[0], Op::le) : nullptr;
+  const ir::Call* below = both ? as_call(both->operands[1], Op::le) : nullptr;
+  if (!above || !below || above->operands[1].dtype() != i64 || !same(above->operands[1], below->operands[0])) return {};
+  return {above->operands[0], above->operands[1], below->operands[1]};
+}
+
+}  // namespace
+
 int Slots::find(const void* node, const std::string& name) const {
   const auto found = slots_.find(node);
   if (found == slots_.end()) throw InternalError(fmt::format("the host uses '{}' but never binds it", name));
@@ -21,49 +34,83 @@ HostExpr::HostExpr(const ir::Expr& expr, const Slots& slots, const Location& whe
     constant_ = scalar->bits;
   } else if (const auto* variable = expr.as<ir::Variable>()) {
     slot_ = slots.of(*variable);
+  } else if (const std::vector<ir::Expr> range_test = range_test_in(expr); !range_test.empty()) {
+    operands_ = resolve(range_test, slots, where);
+    compute_ = compute_in_range;
   } else if (const auto* call = expr.as<ir::Call>()) {
     op_ = call->op;
     operands_ = resolve(call->operands, slots, where);
+    compute_ = choose_compute();
   } else {
     const auto* address = expr.as<ir::AddressOf>();
     ensure(address, "the host reads no elements");
     const auto& pointer = std::get<ir::Pointer>(address->place);
     operands_.emplace_back(pointer.buffer, slots);
     operands_.emplace_back(ir::cast(pointer.offset, u64) * pointer.unit, slots, where);
+    compute_ = compute_on_sizes<Op::add>;
   }
 }
 
-uint64_t HostExpr::compute(Frame frame) const {
-  const HostExpr* operands = operands_.data();
-  const uint64_t a = operands[0].bits(frame);
-  if (op_ == Op::logical_and) return a ? operands[1].bits(frame) : 0;
-  if (op_ == Op::logical_or) return a ? 1 : operands[1].bits(frame);
-  if (op_ == Op::select) return operands[a ? 1 : 2].bits(frame);
-
-  // Nearly all that a launch computes is this arithmetic on sizes.
-  const auto x = static_cast<int64_t>(a);
-  if (operands[0].dtype_ == i64 && op_ == Op::cast && dtype_ == i32) return int64_t{static_cast<int32_t>(x)};
-  const uint64_t b = operands_.size() > 1 ? operands[1].bits(frame) : 0;
-  if (operands[0].dtype_ == i64) {
-    const auto y = static_cast<int64_t>(b);
-    switch (op_) {
-      case Op::add: return a + b;
-      case Op::sub: return a - b;
-      case Op::mul: return a * b;
-      case Op::min: return std::min(x, y);
-      case Op::max: return std::max(x, y);
-      case Op::eq: return x == y;
-      case Op::lt: return x < y;
-      case Op::le: return x <= y;
-      default: break;
-    }
-    if (x >= 0 && y > 0 && (b & (b - 1)) == 0) {
-      if (op_ == Op::mod) return a & (b - 1);
-      if (op_ == Op::div) return a >> std::countr_zero(b);
-      if (op_ == Op::ceildiv) return (a + b - 1) >> std::countr_zero(b);
-    }
+HostExpr::Compute HostExpr::choose_compute() const {
+  if (op_ == Op::logical_and) return compute_lazily<Op::logical_and>;
+  if (op_ == Op::logical_or) return compute_lazily<Op::logical_or>;
+  if (op_ == Op::select) return compute_lazily<Op::select>;
+  if (operands_[0].dtype_ != i64) return compute_any;
+  switch (op_) {
+    case Op::add: return compute_on_sizes<Op::add>;
+    case Op::sub: return compute_on_sizes<Op::sub>;
+    case Op::mul: return compute_on_sizes<Op::mul>;
+    case Op::min: return compute_on_sizes<Op::min>;
+    case Op::max: return compute_on_sizes<Op::max>;
+    case Op::eq: return compute_on_sizes<Op::eq>;
+    case Op::lt: return compute_on_sizes<Op::lt>;
+    case Op::le: return compute_on_sizes<Op::le>;
+    case Op::div: return compute_on_sizes<Op::div>;
+    case Op::mod: return compute_on_sizes<Op::mod>;
+    case Op::ceildiv: return compute_on_sizes<Op::ceildiv>;
+    case Op::cast: return dtype_ == i32 ? compute_narrowed : compute_any;
+    default: return compute_any;
   }
-  return evaluate(a, b, frame);
+}
+
+template <Op op>
+uint64_t HostExpr::compute_on_sizes(const HostExpr& node, Frame frame) {
+  const uint64_t a = node.operands_[0].bits(frame);
+  const uint64_t b = node.operands_[1].bits(frame);
+  const auto x = static_cast<int64_t>(a);
+  const auto y = static_cast<int64_t>(b);
+  if (op == Op::add) return a + b;
+  if (op == Op::sub) return a - b;
+  if (op == Op::mul) return a * b;
+  if (op == Op::min) return std::min(x, y);
+  if (op == Op::max) return std::max(x, y);
+  if (op == Op::eq) return x == y;
+  if (op == Op::lt) return x < y;
+  if (op == Op::le) return x <= y;
+  if (x < 0 || y <= 0 || (b & (b - 1)) != 0) return node.evaluate(a, b, frame);
+  if (op == Op::mod) return a & (b - 1);
+  return (op == Op::ceildiv ? a + b - 1 : a) >> std::countr_zero(b);
+}
+
+template <Op op>
+uint64_t HostExpr::compute_lazily(const HostExpr& node, Frame frame) {
+  const bool holds = node.operands_[0].holds(frame);
+  if (op == Op::select) return node.operands_[holds ? 1 : 2].bits(frame);
+  return holds == (op == Op::logical_and) ? node.operands_[1].bits(frame) : holds;
+}
+
+uint64_t HostExpr::compute_in_range(const HostExpr& node, Frame frame) {
+  const int64_t value = node.operands_[1].integer(frame);
+  return node.operands_[0].integer(frame) <= value && value <= node.operands_[2].integer(frame);
+}
+
+uint64_t HostExpr::compute_narrowed(const HostExpr& node, Frame frame) {
+  return int64_t{static_cast<int32_t>(node.operands_[0].bits(frame))};
+}
+
+uint64_t HostExpr::compute_any(const HostExpr& node, Frame frame) {
+  const uint64_t a = node.operands_[0].bits(frame);
+  return node.evaluate(a, node.operands_.size() > 1 ? node.operands_[1].bits(frame) : 0, frame);
 }
 
 uint64_t HostExpr::evaluate(uint64_t a, uint64_t b, Frame frame) const {

@@ -53,17 +53,28 @@ class HostExpr {
 
   uint64_t bits(Frame frame) const {
     if (slot_ >= 0) return frame[slot_];
-    return operands_.empty() ? constant_ : compute(frame);
+    return compute_ ? compute_(*this, frame) : constant_;
   }
   int64_t integer(Frame frame) const { return static_cast<int64_t>(bits(frame)); }
   bool holds(Frame frame) const { return bits(frame) != 0; }
   ir::Scalar scalar(Frame frame) const { return {dtype_, bits(frame)}; }
 
  private:
-  uint64_t compute(Frame frame) const;
+  using Compute = uint64_t (*)(const HostExpr&, Frame);
+
+  /// Nearly all that a launch computes is arithmetic on sizes, so each such operation has a function of its own.
+  Compute choose_compute() const;
+  template <ir::Op op>
+  static uint64_t compute_on_sizes(const HostExpr& node, Frame frame);
+  template <ir::Op op>
+  static uint64_t compute_lazily(const HostExpr& node, Frame frame);
+  static uint64_t compute_in_range(const HostExpr& node, Frame frame);
+  static uint64_t compute_narrowed(const HostExpr& node, Frame frame);
+  static uint64_t compute_any(const HostExpr& node, Frame frame);
   /// Any operation, given the bits of its first two operands.
   uint64_t evaluate(uint64_t a, uint64_t b, Frame frame) const;
 
+  Compute compute_ = nullptr;  ///< Null for a variable or a constant.
   DType dtype_ = u64;
   ir::Op op_ = ir::Op::add;
   int slot_ = -1;

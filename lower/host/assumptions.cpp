@@ -245,7 +245,8 @@ Expr grid_is_small(const Kernel& kernel) {
   Expr blocks = constant(1);
   for (const Expr& extent : kernel.grid) {
     blocks = blocks * extent;
-    condition = both(condition, both(is_ordinary(extent), is_ordinary(blocks)));
+    condition =
+        both(condition, same(blocks, extent) ? is_ordinary(extent) : both(is_ordinary(extent), is_ordinary(blocks)));
   }
   return condition;
 }

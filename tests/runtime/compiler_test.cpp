@@ -190,6 +190,16 @@ TEST_F(Dump, WritesEachPassWhenAsked) {
   EXPECT_THAT(files(), testing::Contains(testing::Property(&fs::path::extension, ".cu")));
 }
 
+TEST_F(Dump, ShowsThatRemarksCompileOnlyOnce) {
+  const Module add = compiling_device().compile(add_amount());
+  const ScopedVariable directory("TILEPP_DUMP", folder_);
+  add.remarks();
+  const size_t after_first = files().size();
+  add.remarks();
+  EXPECT_GT(after_first, 0);
+  EXPECT_EQ(files().size(), after_first);
+}
+
 TEST(Emit, GivesEachLevelForAnyArchitecture) {
   const Program program = reverse_through_temporary();
   EXPECT_EQ(emit(program, {.format = EmitFormat::ir}), program.str());
