@@ -305,5 +305,20 @@ TEST(Programs, SummarizeADeviceWideOperationUntilItRuns) {
   EXPECT_THAT(explanation.kernels, testing::Each(Field(&Kernel::launches, Not(IsEmpty()))));
 }
 
+TEST(Explanation, FollowsALoopThatReads) {
+  Builder T("halve");
+  auto x = T.inout("x", {1}, f32);
+  T.While([&] { return T.read(x(0)) > 0.2; },
+          [&] {
+            for (auto i : T.Kernel(1, {.threads = 32})) x(i) *= 0.5;
+          });
+  const Program program = T.finish();
+  EXPECT_THAT(emit(program, {.format = EmitFormat::lowered}), HasSubstr("= read(x"));
+  EXPECT_EQ(explain(program, options_for()).kernels.size(), 1);
+  const Device device = simulator();
+  const Explanation counted = explain(device.compile(program), {ones(device, {1})}, options_for());
+  EXPECT_EQ(counted.kernels.at(0).launches.size(), 3);
+}
+
 }  // namespace
 }  // namespace tilepp::explained
