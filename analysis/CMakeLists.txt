@@ -12,4 +12,5 @@ tilepp_add_library(analysis SOURCES
   ownership.cpp
   region.cpp
   simplify.cpp
+  slope.cpp
   USES tilepp_ir)

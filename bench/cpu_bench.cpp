@@ -95,7 +95,7 @@ void count(const Benchmark& benchmark, const Device& device) {
 constexpr const char* matrix_archs[] = {"sm_80", "sm_90a"};
 
 compile::Binary fast_binary(const Benchmark& benchmark, const char* target) {
-  const ir::HostProgram host = compile::lower_program(benchmark.tunings.front().program());
+  const ir::HostProgram host = compile::lower_program(benchmark.tunings.front().program(), target_named(target));
   const ir::KernelSource& source = host.kernels.at(0);
   const ir::DeviceKernel kernel = compile::lower_variant(source, source.fast_variant(), target_named(target));
   return compile::compile_kernels({&kernel, 1}, host.kernels, target);
@@ -129,7 +129,7 @@ void time_compiler(const Benchmark& benchmark) {
   std::vector<double> hit;
   for (int round = 0; round < 7; ++round) {
     ours.push_back(processor_seconds([&] {
-      const ir::HostProgram host = compile::lower_program(benchmark.tunings.front().program());
+      const ir::HostProgram host = compile::lower_program(benchmark.tunings.front().program(), target_named(arch));
       const ir::KernelSource& source = host.kernels.at(0);
       codegen::CudaSource cuda(codegen::SourceLines::directives);
       cuda.add(compile::lower_variant(source, source.fast_variant(), target_named(arch)), source.name);

@@ -49,7 +49,8 @@ Benchmark cumsum(std::string name, index_t rows, index_t columns, int axis, cons
   std::vector<Tuning> tunings = {{default_tuning, program}};
   for (const auto& candidate : sweep.candidates) {
     const auto expanded = [program, tiles = candidate.second] {
-      return Program(std::make_shared<ir::Function>(ops::expand_device_operations(program().function(), tiles)));
+      return Program(std::make_shared<ir::Function>(
+          ops::expand_operations(program().function(), target_named("sm_90a"), {tiles})));
     };
     tunings.push_back({candidate.first, expanded});
   }

@@ -8,6 +8,7 @@ tilepp_add_library(compile
     export.cpp
     export_variants.cpp
     files.cpp
+    gemm_winners.cpp
     hand_written.cpp
     hand_written_files.cpp
     nvrtc.cpp

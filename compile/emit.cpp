@@ -9,7 +9,7 @@ namespace tilepp::compile {
 std::string emit_for(const Target& target, const Program& program, const EmitOptions& options) {
   if (options.format == EmitFormat::ir) return program.str();
 
-  const ir::HostProgram host = lower_program(program);
+  const ir::HostProgram host = lower_program(program, target);
   std::vector<ir::DeviceKernel> kernels;
   for (const ir::KernelSource& source : host.kernels)
     kernels.push_back(lower_variant(source, options.general ? 0 : source.fast_variant(), target));

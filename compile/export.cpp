@@ -122,9 +122,10 @@ Export export_for(const Targets& chosen, const std::vector<Program>& programs, c
   Export result;
   codegen::Names taken;
   Programs lowered;
+  const Target& newest = **std::ranges::max_element(chosen, {}, &Target::version);
   for (size_t i = 0; i < programs.size(); ++i) {
     const std::string* asked = options.functions.empty() ? nullptr : &options.functions[i];
-    lowered.push_back({function_name(programs[i], asked, taken, result.remarks), lower_program(programs[i])});
+    lowered.push_back({function_name(programs[i], asked, taken, result.remarks), lower_program(programs[i], newest)});
   }
   for (const Target* target : chosen) add_target(lowered, *target, result.remarks);
   const Target* portable = add_portable_target(lowered, chosen, result.remarks);

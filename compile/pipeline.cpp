@@ -8,6 +8,7 @@
 #include "compile/assembler_remarks.h"
 #include "compile/environment.h"
 #include "compile/files.h"
+#include "compile/gemm_winners.h"
 #include "ir/build.h"
 #include "ir/fail.h"
 #include "ir/visit.h"
@@ -79,9 +80,10 @@ void add_new(const std::vector<Remark>& candidates, std::vector<Remark>& remarks
 
 }  // namespace
 
-ir::HostProgram lower_program(const Program& program) {
+ir::HostProgram lower_program(const Program& program, const Target& target) {
   const ir::Function& function = program.function();
-  return lower::lower_host(ops::expand_device_operations(function), options_for(function.name));
+  const ops::Tuning tuning{.gemm_winners = [&] { return gemm_winners(target); }};
+  return lower::lower_host(ops::expand_operations(function, target, tuning), options_for(function.name));
 }
 
 ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const Target& target,

@@ -16,7 +16,8 @@ struct Decisions;
 
 namespace tilepp::compile {
 
-ir::HostProgram lower_program(const Program& program);
+/// The result runs on any target, and suits this one.
+ir::HostProgram lower_program(const Program& program, const Target& target);
 ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const Target& target,
                                lower::Decisions* decisions = nullptr);
 

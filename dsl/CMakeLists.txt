@@ -16,6 +16,7 @@ tilepp_add_library(dsl
     read.cpp
   regions.cpp
     scans.cpp
+    segments.cpp
     side_effects.cpp
     trace.cpp
     uses.cpp

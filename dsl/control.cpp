@@ -45,7 +45,8 @@ Indices open_kernel(Trace& trace, const LoopHeader& header, const std::vector<ir
   Indices indices = make_indices(header, "block_", "xyz");
   trace.open({Construct::Kind::parallel, "T.Kernel", where, Level::block, is_empty(grid),
               [=](ir::Block body) { return ir::make(where, ir::Kernel{indices, grid, options, std::move(body)}); }});
-  trace.set_blocks_are_launched_as_numbered(grid.size() == 1 && !options.persistent && options.cluster == 1);
+  trace.set_blocks_are_launched_as_numbered(grid.size() == 1 && !options.persistent && !options.balanced &&
+                                            options.cluster == 1);
   return indices;
 }
 

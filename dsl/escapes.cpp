@@ -48,7 +48,9 @@ void use_mbarrier(Trace& trace, std::string_view name, ir::Mbarrier::Action acti
 ir::Expr cancel_answer_address(Trace& trace, std::string_view name, const Region& answer, const Location& where) {
   trace.expect_level({Level::thread}, name, where);
   if (!trace.blocks_are_launched_as_numbered())
-    fail(where, "{} deals in blocks as they are launched; give this kernel one extent, and no .persistent or .cluster",
+    fail(where,
+         "{} deals in blocks as they are launched; give this kernel one extent, and no .persistent, .balanced or "
+         ".cluster",
          name);
   const ir::View& view = trace.region(answer, where).view;
   if (view->base || view->buffer->space != ir::Space::shared ||

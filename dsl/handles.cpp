@@ -15,6 +15,9 @@ Location origin_of(const Value* value) { return value ? value->where : Location(
 
 const RegionNode& node_of(const Region& region, const Location& where) {
   if (!region.node()) fail(where, "this Region is empty; assign it a tensor or a tile before its use");
+  if (region.node()->offsets)
+    fail(where, "T.segments gives only a source for a scan, a reduction or T.sort; use {} itself here",
+         describe(region.node()->view));
   return *region.node();
 }
 

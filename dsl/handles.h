@@ -76,6 +76,8 @@ struct RegionNode {
   std::shared_ptr<const Frame> home;  ///< Where its buffer was allocated.
   bool is_input = false;
   bool holds_pending = false;
+  /// Set for the result of T.segments, which only dsl/segments.h takes apart.
+  std::shared_ptr<const RegionNode> offsets = nullptr;
 };
 
 // These refuse a handle that is empty.

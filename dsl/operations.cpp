@@ -1,4 +1,4 @@
-// Copies, fills, atomics and sorts.
+// Copies, fills and atomics.
 
 #include "dsl/regions.h"
 #include "dsl/side_effects.h"
@@ -64,18 +64,6 @@ void update_region(Trace& trace, AtomicOp op, std::string_view name, const Regio
   trace.emit(where, ir::AtomicRegion{op, from, to, order});
 }
 
-/// The source, values and indices of a sort.
-std::array<ir::View, 3> sort_views(Trace& trace, std::string_view name, const Region& source, const Region& values,
-                                   const Region& indices, const Location& where) {
-  trace.expect_level({Level::host}, name, where);
-  std::array views = {source_view(trace, source, where), destination_view(trace, values, where),
-                      destination_view(trace, indices, where)};
-  if (const DType dtype = views[2]->dtype; dtype != i32 && dtype != i64)
-    fail(where, "{} writes indices to {}, which is {}; make it i32 or i64", name, describe(views[2]), name_of(dtype));
-  check_same_shape(trace, name, views[1], views[2], where);
-  return views;
-}
-
 }  // namespace
 }  // namespace dsl
 
@@ -125,28 +113,6 @@ Expr Builder::atomic_load(const Element& source, const AtomicOptions& options, L
 void Builder::atomic_store(const Element& target, const Operand& value, const AtomicOptions& options) {
   trace_->emit(value.where, dsl::make_atomic(*trace_, ir::AtomicOp::store, target, {value.value},
                                              options.order.value_or(MemoryOrder::release), value.where));
-}
-
-void Builder::sort(const Region& source, const Region& values, const Region& indices, const SortOptions& options,
-                   Location where) {
-  const auto [from, sorted, order] = dsl::sort_views(*trace_, "T.sort", source, values, indices, where);
-  const int axis = dsl::axis_of(from, options.dim, where);
-  dsl::check_same_shape(*trace_, "T.sort", from, sorted, where);
-  dsl::check_index_range(*trace_, "T.sort", from, axis, order, where);
-  trace_->emit(where, ir::Sort{from, sorted, order, axis, options.descending});
-}
-
-void Builder::topk(const Region& source, const Region& values, const Region& indices, Location where) {
-  const auto [from, best, order] = dsl::sort_views(*trace_, "T.topk", source, values, indices, where);
-  const int axis = dsl::axis_of(from, -1, where);
-  std::vector<ir::Expr> expected = from->shape;
-  if (best->rank() == from->rank()) expected.back() = best->shape.back();
-  dsl::Message message;
-  message << "T.topk takes " << dsl::describe(from) << " with shape " << from->shape << ", but " << dsl::describe(best)
-          << " has shape " << best->shape << "; they may differ only in the last extent, k, which must not be larger";
-  trace_->check(both(dsl::shapes_equal(expected, best->shape), expected.back() <= from->shape.back()), message, where);
-  dsl::check_index_range(*trace_, "T.topk", from, axis, order, where);
-  trace_->emit(where, ir::TopK{from, best, order});
 }
 
 }  // namespace tilepp

@@ -1,6 +1,7 @@
 // Scans and reductions.
 
 #include "dsl/regions.h"
+#include "dsl/segments.h"
 #include "dsl/values.h"
 #include "ir/fail.h"
 
@@ -19,13 +20,14 @@ struct Operation {
   const CombineValues* combine = nullptr;
   std::vector<ir::View> sources;
   std::vector<ir::View> destinations;
+  std::vector<ir::View> offsets;
 
   void take_sources(const std::vector<Region>& regions, size_t destination_count) {
     if (regions.empty() || regions.size() != destination_count)
       fail(where, "{} has {} sources and {} destinations; give it as many of each, and at least one", name,
            regions.size(), destination_count);
     for (const Region& region : regions) {
-      sources.push_back(source_view(trace, region, where));
+      sources.push_back(segmented_view(trace, region, offsets, where));
       check_same_shape(trace, name, sources.front(), sources.back(), where);
     }
   }
@@ -87,7 +89,7 @@ struct Operation {
 void scan(Operation op, const std::vector<Region>& sources, const std::vector<Region>& destinations,
           const ScanOptions& options) {
   const Location& where = op.where;
-  op.trace.expect_level({Level::block, op.kind == CombinerKind::custom ? Level::block : Level::host}, op.name, where);
+  op.trace.expect_level({Level::block, Level::host}, op.name, where);
   op.take_sources(sources, destinations.size());
   const ir::View& first = op.sources[0];
   for (const Region& region : destinations) {
@@ -101,7 +103,17 @@ void scan(Operation op, const std::vector<Region>& sources, const std::vector<Re
   if (op.kind == CombinerKind::custom && options.exclusive && options.identity.values.empty())
     fail(where, "an exclusive T.scan needs a value for the first element; give the combiner's .identity");
   op.trace.emit(where, ir::Scan{op.sources, op.destinations, axis, options.reverse, options.exclusive,
-                                op.combiner(options.identity)});
+                                op.combiner(options.identity), op.offsets});
+}
+
+ir::View totals_of_segments(const Operation& op, const RegionOrStart& destination) {
+  const ir::Expr count = op.offsets[0]->shape[0] - 1;
+  ir::View to = destination_view(op.trace, region_from(op.trace, destination, {count}, op.where), op.where);
+  Message message;
+  message << op.name << " of " << count << " segments needs a destination with an element for each, but "
+          << describe(to) << " has shape " << to->shape;
+  op.trace.check(shapes_equal({count}, to->shape), message, op.where);
+  return to;
 }
 
 /// The destination without the reduced axis.
@@ -128,16 +140,18 @@ ir::View reduced_view(const Operation& op, const RegionOrStart& destination, int
 void reduce(Operation op, const std::vector<Region>& sources, const std::vector<RegionOrStart>& destinations,
             const ReduceOptions& options) {
   const Location& where = op.where;
-  op.trace.expect_level({Level::block}, op.name, where);
+  op.trace.expect_level({Level::block, Level::host}, op.name, where);
   op.take_sources(sources, destinations.size());
   const int axis = axis_of(op.sources[0], options.dim, where);
-  for (const RegionOrStart& destination : destinations) op.destinations.push_back(reduced_view(op, destination, axis));
+  for (const RegionOrStart& destination : destinations)
+    op.destinations.push_back(op.offsets.empty() ? reduced_view(op, destination, axis)
+                                                 : totals_of_segments(op, destination));
   ir::Combiner combiner = op.combiner(options.identity);
   if (op.kind == CombinerKind::argmax) {
     if (!options.clear) fail(where, "{} cannot go on from an old index; leave out .clear", op.name);
     check_index_range(op.trace, op.name, op.sources[0], axis, op.destinations[0], where);
   }
-  op.trace.emit(where, ir::Reduce{op.sources, op.destinations, axis, options.clear, std::move(combiner)});
+  op.trace.emit(where, ir::Reduce{op.sources, op.destinations, axis, options.clear, std::move(combiner), op.offsets});
 }
 
 auto over_single_values(const Callback<Expr(Expr, Expr)>& combine) {

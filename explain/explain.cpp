@@ -23,8 +23,10 @@ std::string operation_at(const Location& where, const ir::Function& function) {
   ir::for_each_stmt(function.body, [&](const ir::Stmt& stmt) {
     if (!on_same_line(stmt.where(), where) || stmt.where().column != where.column) return;
     is_own |= stmt.as<ir::Kernel>() != nullptr;
-    if (stmt.as<ir::Copy>() || stmt.as<ir::Fill>() || stmt.as<ir::Scan>() || stmt.as<ir::Sort>() || stmt.as<ir::TopK>())
+    if (stmt.as<ir::Copy>() || stmt.as<ir::Fill>() || stmt.as<ir::Scan>() || stmt.as<ir::Reduce>() ||
+        stmt.as<ir::Gemm>())
       operation = ir::kind_of(stmt);
+    if (const auto* call = stmt.as<ir::LibraryCall>()) operation = call->operation->name;
   });
   return is_own ? "" : operation;
 }
@@ -36,7 +38,7 @@ class Explainer {
       : program_(program),
         options_(options),
         setting_{runtime::choose_target(options.arch), options.source_directory},
-        host_(compile::lower_program(program)) {
+        host_(compile::lower_program(program, setting_.target)) {
     ir::for_each_stmt(host_.function.body, [&](const ir::Stmt& stmt) {
       if (const auto* call = stmt.as<ir::CallKernel>()) hand_written_[call->name].insert(call->source);
     });

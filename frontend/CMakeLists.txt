@@ -54,13 +54,14 @@ tilepp_add_library(frontend
     translation.cpp
     undefined.cpp
     value.cpp
-  USES tilepp_dsl)
+  USES tilepp_ops)
 target_link_libraries(tilepp_frontend PRIVATE tilepp_clang)
 set_property(SOURCE ast/parsed_file.cpp PROPERTY
   COMPILE_DEFINITIONS TILEPP_CLANG_RESOURCE_DIR="${TILEPP_CLANG_RESOURCE_DIR}")
 
 # C++ cannot list a struct's fields, so the names of the options are read from the headers that define them.
-set(option_headers ${Tilepp_SOURCE_DIR}/include/tilepp/options.h ${Tilepp_SOURCE_DIR}/include/tilepp/operation_options.h)
+set(option_headers options.h operation_options.h library.h)
+list(TRANSFORM option_headers PREPEND ${Tilepp_SOURCE_DIR}/include/tilepp/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${option_headers})
 set(option_names "")
 foreach(header IN LISTS option_headers)

@@ -75,11 +75,25 @@ class Arguments {
   }
   bool dropped_options() const { return !call_.options.empty() && !took_options_; }
 
-  /// The combiner takes tuples if the first operand is zipped.
+  /// All operands, with `function` in the place of the one that is a function.
+  template <class Apply>
+  std::vector<LibraryOperand> library_operands(const Apply& function) const {
+    std::vector<LibraryOperand> operands;
+    for (size_t i = 0; i < size(); ++i) {
+      if (object(i).as<Function>()) {
+        operands.emplace_back(operands, function);
+      } else if (object(i).as<Aggregate>()) {
+        const std::vector<Region> zipped = regions(i);
+        operands.emplace_back(std::vector<RegionOrStart>(zipped.begin(), zipped.end()));
+      } else {
+        operands.emplace_back(std::vector{region_or_start(i)});
+      }
+    }
+    return operands;
+  }
+  Expr apply(const std::vector<Expr>& element) const { return scalars_in(call_.combine(packed(element), {})).at(0); }
+
   std::vector<Expr> combine(const std::vector<Expr>& left, const std::vector<Expr>& right) const {
-    const auto packed = [&](const std::vector<Expr>& values) {
-      return object(0).as<Aggregate>() ? record_of({values.begin(), values.end()}) : Value(values.front());
-    };
     std::vector<Expr> results = scalars_in(call_.combine(packed(left), packed(right)));
     if (results.size() != left.size())
       fail(where, "the combiner returns {} values, but it combines {}; return one for each region", results.size(),
@@ -97,6 +111,11 @@ class Arguments {
   const Location& where;
 
  private:
+  /// A function takes tuples if the first operand is zipped.
+  Value packed(const std::vector<Expr>& values) const {
+    return object(0).as<Aggregate>() ? record_of({values.begin(), values.end()}) : Value(values.front());
+  }
+
   Region region_in(const Value& value) const {
     if (!value.as<Region>()) fail(where, "expected a region here");
     return *value.as<Region>();
@@ -214,8 +233,27 @@ void reduce_values(const Arguments& a) {
 
 void gemm(const Arguments& a) { a.T.gemm(a.region(0), a.region(1), a.region(2), a.options<GemmOptions>(), a.where); }
 
-void sort(const Arguments& a) { a.T.sort(a.region(0), a.region(1), a.region(2), a.options<SortOptions>(), a.where); }
-void topk(const Arguments& a) { a.T.topk(a.region(0), a.region(1), a.region(2), a.where); }
+Value segments(const Arguments& a) {
+  std::vector<Value> parts;
+  for (const Region& region : a.regions(0)) parts.emplace_back(Builder::segments(region, a.region(1), a.where));
+  return a.value(0).as<Aggregate>() ? record_of(std::move(parts)) : parts[0];
+}
+
+#define TILEPP_DEFINE(name, Options, ...)                                                     \
+  void name##_values(const Arguments& a) {                                                    \
+    const auto function = [&](const std::vector<Expr>& element) { return a.apply(element); }; \
+    library::name(a.T, a.library_operands(function), a.options<Options>(), a.where);          \
+  }
+TILEPP_LIBRARY(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
+
+#define TILEPP_DEFINE(name, type)                                \
+  Value name(const Arguments& a) {                               \
+    const Tuple<4> numbers = a.T.name(a.scalar(0), a.scalar(1)); \
+    return record_of({numbers.begin(), numbers.end()});          \
+  }
+TILEPP_RANDOM(TILEPP_DEFINE)
+#undef TILEPP_DEFINE
 
 #define TILEPP_DEFINE(function, op)                                                       \
   Value function(const Arguments& a) {                                                    \
@@ -323,8 +361,13 @@ Value invoke(const Invocation& call) {
 
 Operation operation_named(std::string_view name) {
 #define TILEPP_ENTRY(function, ...) {#function, invoke<translate::function>},
-  static const std::map<std::string_view, Operation> operations = {TILEPP_OPERATIONS(TILEPP_ENTRY) TILEPP_ENTRY(
-      slice) TILEPP_ENTRY(shape){"operator()", invoke<translate::subscripts>}};
+#define TILEPP_LIBRARY_ENTRY(name, ...) TILEPP_ENTRY(name##_values)
+  // clang-format off
+  static const std::map<std::string_view, Operation> operations = {
+      TILEPP_OPERATIONS(TILEPP_ENTRY) TILEPP_LIBRARY(TILEPP_LIBRARY_ENTRY) TILEPP_ENTRY(slice) TILEPP_ENTRY(shape)
+      {"operator()", invoke<translate::subscripts>}};
+  // clang-format on
+#undef TILEPP_LIBRARY_ENTRY
 #undef TILEPP_ENTRY
   const auto found = operations.find(name);
   return found == operations.end() ? nullptr : found->second;

@@ -13,7 +13,7 @@
 #define TILEPP_SINGLE_OPERATIONS(X)                                                                               \
   X(Kernel) X(Parallel) X(Serial) X(Unroll) X(Pipelined) X(Threads) X(require) X(print)                           \
   X(alloc_global) X(alloc_shared) X(alloc_fragment) X(alloc_local) X(annotate_layout) X(view) X(transposed)       \
-  X(copy) X(fill) X(clear) X(scan_values) X(reduce_values) X(zip) X(gemm) X(sort) X(topk)                         \
+  X(copy) X(fill) X(clear) X(scan_values) X(reduce_values) X(zip) X(gemm) X(segments)                             \
   X(atomic_cas) X(atomic_load) X(atomic_store) X(read)                                                            \
   X(fma) X(clamp) X(isnan) X(isinf) X(if_then_else) X(cast) X(reinterpret) X(infinity)                            \
   X(vote_any) X(vote_all) X(ballot) X(sync_threads) X(sync_warp) X(mbarrier_init) X(mbarrier_arrive)              \
@@ -21,9 +21,9 @@
   X(call_device) X(dp4a) X(layout_values)
 #define TILEPP_OPERATIONS(X)                                                                                      \
   TILEPP_SINGLE_OPERATIONS(X) TILEPP_UNARY_FUNCTIONS(X) TILEPP_BINARY_FUNCTIONS(X) TILEPP_SCANS(X)                \
-  TILEPP_REDUCTIONS(X) TILEPP_ATOMICS(X) TILEPP_SHUFFLES(X)
+  TILEPP_REDUCTIONS(X) TILEPP_ATOMICS(X) TILEPP_SHUFFLES(X) TILEPP_RANDOM(X)
 // The annotated header spells these out in C++, in terms of the others.
-#define TILEPP_COMPOSED_OPERATIONS(X) X(scan) X(reduce) X(tuple) X(call_kernel)
+#define TILEPP_COMPOSED_OPERATIONS(X) X(scan) X(reduce) X(tuple) X(call_kernel) TILEPP_LIBRARY(X)
 // clang-format on
 
 namespace tilepp::frontend {

@@ -9,6 +9,7 @@ tilepp_add_library(ir SOURCES
   float_format.cpp
   function.cpp
   interpreter.cpp
+  interpreter/elements.cpp
   interpreter/machine.cpp
   interpreter/overhangs.cpp
   interpreter/races.cpp

@@ -50,11 +50,18 @@ void declare(const AtomicRegion& node, Effects& effects) {
   effects.add(node.destination->buffer, updates_atomically);
   add_order(effects, node.order);
 }
+void declare(const LibraryCall& node, Effects& effects) {
+  add_all(effects, node.offsets, reads);
+  add_all(effects, node.sources, reads);
+  add_all(effects, node.destinations, writes);
+}
 void declare(const Scan& node, Effects& effects) {
+  add_all(effects, node.offsets, reads);
   add_all(effects, node.sources, reads);
   add_all(effects, node.destinations, writes);
 }
 void declare(const Reduce& node, Effects& effects) {
+  add_all(effects, node.offsets, reads);
   add_all(effects, node.sources, reads);
   add_all(effects, node.destinations, node.clear ? unsigned{writes} : reads | writes);
 }

@@ -6,6 +6,10 @@
 
 namespace tilepp::ir {
 
+inline constexpr const char* bad_offset_message =
+    "T.segments needs offsets that never fall and lie within its source, but offset {} is {}, and the next offset or "
+    "the source's length is {}";
+
 /// Says that `operation` was given an element outside its view, and goes on with `rest`.
 inline Text outside_message(const std::string& operation, const Element& element, const std::string& rest) {
   Text text{std::vector<std::string>(element.indices.size() + 1, ", "), element.indices};

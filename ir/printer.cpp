@@ -331,7 +331,8 @@ class Printer {
   }
   void print(const Kernel& node, Kind /*kind*/) {
     write("for ", node.indices, " in kernel(", node.grid, ") threads ", node.options.threads,
-          when(node.options.fast_math, " fast_math"), when(node.options.persistent, " persistent"));
+          when(node.options.fast_math, " fast_math"), when(node.options.persistent, " persistent"),
+          when(node.options.balanced, " balanced"));
     nest(node.body);
   }
   void print(const Parallel& node, Kind /*kind*/) {
@@ -353,16 +354,20 @@ class Printer {
     write("atomic_", node.op, " ", node.source, " -> ", node.destination, node.order);
   }
   void print(const Scan& node, Kind /*kind*/) {
-    write("scan ", node.sources, " -> ", node.destinations);
+    write("scan ", node.sources, when(!node.offsets.empty(), " in segments at "), node.offsets, " -> ",
+          node.destinations);
     print_scan_options(node);
   }
   void print(const Reduce& node, Kind /*kind*/) {
-    write("reduce ", node.sources, node.clear ? " -> " : " onto ", node.destinations, " along ", node.axis);
+    write("reduce ", node.sources, when(!node.offsets.empty(), " in segments at "), node.offsets,
+          node.clear ? " -> " : " onto ", node.destinations, " along ", node.axis);
     print(node.combiner);
   }
-  void print(const Sort& node, Kind /*kind*/) {
-    write("sort ", node.source, " -> ", node.values, ", ", node.indices, " along ", node.axis,
-          when(node.descending, " descending"));
+  void print(const LibraryCall& node, Kind /*kind*/) {
+    write(std::string(node.operation->name), " ", node.sources, when(!node.offsets.empty(), " in segments at "),
+          node.offsets, " -> ", node.destinations);
+    if (!node.options.empty()) write(" options ", constants(node.options));
+    if (!node.combiner.results.empty()) print(node.combiner);
   }
   void print(const Annotate& node, Kind /*kind*/) {
     write("annotate ", node.buffer);

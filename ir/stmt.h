@@ -181,7 +181,8 @@ struct Kernel {
   std::vector<Expr> grid;  ///< x, y, z: one to three. An extent below 1 makes the grid empty.
   KernelOptions options;
   Block body;
-  TILEPP_FIELDS(grid, indices, options, body)
+  std::vector<View> tickets;  ///< Once a balanced kernel is expanded: a u64 that starts at 0.
+  TILEPP_FIELDS(grid, tickets, indices, options, body)
 };
 
 /// Iterations in any order. The body is scalar code, and assigns only its own variables and local arrays.
@@ -266,7 +267,9 @@ struct Scan {
   bool reverse;
   bool exclusive;  ///< A custom combiner then has an identity.
   Combiner combiner;
-  TILEPP_FIELDS(sources, destinations, axis, reverse, exclusive, combiner)
+  /// On the host, there may be one: the offsets of the sources' segments, each of which is a line of its own.
+  std::vector<View> offsets;
+  TILEPP_FIELDS(sources, destinations, offsets, axis, reverse, exclusive, combiner)
 };
 
 /// Destinations have the sources' shape without `axis`. A line of no elements gives the identity, or else 0.
@@ -277,7 +280,8 @@ struct Reduce {
   int axis;
   bool clear;  ///< If false, the destination's old value is the leftmost operand. Always true for `argmax`.
   Combiner combiner;
-  TILEPP_FIELDS(sources, destinations, axis, clear, combiner)
+  std::vector<View> offsets;  ///< As in Scan. Destinations then have an element for each segment.
+  TILEPP_FIELDS(sources, destinations, offsets, axis, clear, combiner)
 };
 
 /// An expert's wishes for a gemm. The defaults leave the choice to the compiler.
@@ -289,8 +293,9 @@ struct GemmHints {
   bool operator==(const GemmHints&) const = default;
 };
 
-/// In a kernel: `c += a * b`, or `c = a * b` with `clear`, for shapes (M, K), (K, N) and (M, N). `a` and `b` are read
-/// before `c` is written. Products are summed in `gemm_accumulator_type`.
+/// `c += a * b`, or `c = a * b` with `clear`, for shapes (M, K), (K, N) and (M, N). `a` and `b` are read
+/// before `c` is written. Products are summed in `gemm_accumulator_type`. On the host, `c` may have leading axes, which
+/// `a` and `b` have too, or lack.
 struct Gemm {
   View a;
   View b;
@@ -304,22 +309,27 @@ struct Gemm {
 /// f64 if any of the three is; else f32 if `a`, `b` or `c` is a float; else i32, or `c`'s dtype if that is wider.
 DType gemm_accumulator_type(DType a, DType b, DType c);
 
-/// On the host: a stable sort along `axis`. NaN is the largest value, and -0.0 equals 0.0.
-struct Sort {
-  View source;
-  View values;
-  View indices;
-  int axis;
-  bool descending;
-  TILEPP_FIELDS(source, values, indices, axis, descending)
+struct LibraryCall;
+namespace interpreter {
+struct Machine;
+}
+
+/// What the IR knows of an operation that ops/ defines.
+struct LibraryOperation {
+  std::string_view name;
+  void (*interpret)(interpreter::Machine& machine, const LibraryCall& call);
 };
 
-/// On the host: the start of a descending Sort along the last axis, as long as the outputs' last extent.
-struct TopK {
-  View source;
-  View values;
-  View indices;
-  TILEPP_FIELDS(source, values, indices)
+/// A call of an operation of <tilepp/library.h>. It reads its operands before it writes any.
+struct LibraryCall {
+  const LibraryOperation* operation;
+  std::vector<View> sources;
+  std::vector<View> destinations;
+  std::vector<View> offsets;     ///< As in Scan.
+  std::vector<int64_t> options;  ///< In an order of the operation's own.
+  /// If it has results, a function of one element of the sources, which are its left operands.
+  Combiner combiner = {Combiner::Kind::custom};
+  TILEPP_FIELDS(operation, sources, destinations, offsets, options, combiner)
 };
 
 /// A hint: Blocked for a fragment, Swizzle for a shared tile, and a function for either.
@@ -511,8 +521,8 @@ struct Launch {
   X(Let, "let") X(Assign, "assign") X(Allocate, "allocate") X(If, "if") X(For, "for") X(Loop, "loop")                 \
   X(Scope, "scope") X(Exit, "exit") X(Require, "require") X(Print, "print") X(Store, "store") X(Atomic, "atomic")     \
   X(Kernel, "kernel") X(Parallel, "parallel") X(Threads, "threads") X(Copy, "copy") X(Fill, "fill")                   \
-  X(AtomicRegion, "atomic_region") X(Scan, "scan") X(Reduce, "reduce") X(Gemm, "gemm") X(Sort, "sort")                \
-  X(TopK, "topk") X(Annotate, "annotate") X(Barrier, "barrier") X(Shuffle, "shuffle") X(Ptx, "ptx")                   \
+  X(AtomicRegion, "atomic_region") X(Scan, "scan") X(Reduce, "reduce") X(Gemm, "gemm") X(LibraryCall, "call")              \
+                  X(Annotate, "annotate") X(Barrier, "barrier") X(Shuffle, "shuffle") X(Ptx, "ptx")                   \
   X(CallKernel, "call_kernel") X(FragmentScan, "fragment_scan") X(FragmentReduce, "fragment_reduce")                  \
   X(TileGemm, "tile_gemm") X(FragmentStore, "fragment_store") X(Prefetch, "prefetch") X(Acquire, "acquire")           \
   X(Release, "release") X(Turn, "turn") X(Move, "move") X(Launch, "launch") X(SyncWarp, "sync_warp") X(Vote, "vote")  \

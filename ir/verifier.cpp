@@ -29,9 +29,9 @@ constexpr bool is_one_of = (std::is_same_v<Node, Kinds> || ...);
 
 template <class Node>
 constexpr unsigned allowed_runners(bool lowering) {
-  if (is_one_of<Node, Kernel, Sort, TopK, CallKernel, Launch, Read>) return host;
-  if (is_one_of<Node, Copy, Fill, AtomicRegion, Scan, Reduce>) return host | block;
-  if (is_one_of<Node, Parallel, Threads, Annotate, Gemm>) return block;
+  if (is_one_of<Node, Kernel, CallKernel, Launch, Read>) return host;
+  if (is_one_of<Node, Copy, Fill, AtomicRegion, Scan, Reduce, Gemm, LibraryCall>) return host | block;
+  if (is_one_of<Node, Parallel, Threads, Annotate>) return block;
   if (is_one_of<Node, FragmentScan, FragmentReduce, FragmentGather, TileGemm, FragmentStore, Prefetch, Acquire, Release,
                 Turn>)
     return lowering ? block : 0;
@@ -138,7 +138,7 @@ class Verifier {
         visit(field);
       }
     });
-    if constexpr (requires { node.combiner; }) check_combiner(node.combiner);
+    if constexpr (requires { node.axis, node.combiner; }) check_combiner(node.combiner);
     check(node);
     if (has_blocks) unbind_after(outer_names);
   }
@@ -291,6 +291,7 @@ class Verifier {
     std::vector<Expr> shape = node.sources[0]->shape;
     check_axis(node.axis, shape);
     for (const View& source : node.sources) check_shape(source, shape);
+    if (drops_axis && !node.offsets.empty()) return;
     if (drops_axis) shape.erase(shape.begin() + node.axis);
     for (const View& destination : node.destinations) check_shape(destination, shape);
   }
@@ -310,7 +311,6 @@ class Verifier {
   void check(const Fill& node) const { check_type(node.value, node.destination->dtype, "the value"); }
   void check(const AtomicRegion& node) const { check_shape(node.destination, node.source->shape); }
   void check(const Reduce& node) const { check_lines(node, true); }
-  void check(const TopK& node) const { check_shape(node.indices, node.values->shape); }
   void check(const Ptx& node) const {
     for (const Variable& output : node.outputs) check_assignable(output);
   }
@@ -420,10 +420,6 @@ class Verifier {
     check_lines(node, false);
     expect(!node.exclusive || node.combiner.kind != Combiner::Kind::custom || !node.combiner.identity.empty(),
            "an exclusive scan has no identity");
-  }
-  void check(const Sort& node) const {
-    check_axis(node.axis, node.source->shape);
-    for (const View& output : {node.values, node.indices}) check_shape(output, node.source->shape);
   }
   void check(const Shuffle& node) const {
     check_type(node.lane, i32, "the lane");

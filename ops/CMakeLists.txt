@@ -1,17 +1,3 @@
-tilepp_add_library(ops
-  SOURCES
-    copy.cpp
-    digit_sorter.cpp
-    entries.cpp
-    expand.cpp
-    look_back.cpp
-    monoid.cpp
-    overhang.cpp
-    radix_sort.cpp
-    scan.cpp
-    scan_end_to_end.cpp
-    sort.cpp
-    sorting_network.cpp
-    tiling.cpp
-    top_k.cpp
-  USES tilepp_dsl tilepp_lower)
+# A new operation's file needs no line here.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+tilepp_add_library(ops SOURCES ${sources} USES tilepp_dsl tilepp_lower)

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/region.h"
-#include "dsl/access.h"
 #include "ops/tiling.h"
 
 namespace tilepp::ops {
@@ -33,11 +31,6 @@ void launch_by_width(Builder& T, const Region& region, int element_bytes, const 
   if (region.rank() == 1) return of_width(elements)();
   const Expr width = region.shape(-1);
   choose(T, {{width <= 32, of_width(8)}, {width <= elements / 2, of_width(128)}, {true, of_width(elements)}});
-}
-
-bool is_column_major(const Region& region) {
-  const std::vector<ir::Expr> strides = lower::normalize(dsl::unwrap(region)).strides;
-  return strides.size() > 1 && as_integer(strides.back()) != 1 && as_integer(strides[strides.size() - 2]) == 1;
 }
 
 bool flattens(const Region& region) { return region.rank() == 0 || is_dense(region); }

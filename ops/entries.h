@@ -1,45 +1,62 @@
 #pragma once
 
-// Sorting and selecting work on entries: an unsigned key that rises in the wanted order, and the element's index in its
-// line. Equal keys stay in the order of their indices.
+// Sorting and selecting work on entries: a key, and perhaps a tag that travels with it. The tag is a payload's bits,
+// or else the element's index, by which several payloads are fetched at the end. Equal keys stay in their order.
 
-#include <tilepp/dsl.h>
+#include <optional>
 
-#include <functional>
+#include "ops/definition.h"
+#include "ops/key_code.h"
 
 namespace tilepp::ops {
 
-inline constexpr int digit_bits = 8;
-inline constexpr int digit_count = 1 << digit_bits;
-
-/// The u32 digit that starts at bit `shift`.
-Expr digit_of(const Expr& key, const Expr& shift);
-
-using EntryWriter = std::function<void(const Expr& line, const Expr& position, const Expr& key, const Expr& index)>;
-
-/// Lines of entries. The functions trace scalar code.
+/// Lines of entries. The functions trace scalar code, and take only places that exist.
 struct Entries {
+  using Reader = std::function<Expr(const Expr& line, const Expr& position)>;
+
   Expr lines;
   Expr length;
-  int key_bytes;  ///< Only so many low bytes of a key matter.
-  /// From `length` on, all ones.
-  std::function<Expr(const Expr& line, const Expr& position)> key;
-  /// A u32.
-  std::function<Expr(const Expr& line, const Expr& position)> index;
+  KeyCode code;
+  std::optional<DType> tag_dtype;  ///< u32 or u64.
+  Reader key;
+  Reader tag;
 
-  DType key_dtype() const { return key_bytes == 8 ? u64 : u32; }
-  Expr last_key() const { return Builder::cast(~uint64_t{0}, key_dtype()); }
+  /// Of an entry, in registers.
+  int bytes() const { return size_of(code.key_dtype()) + (tag_dtype ? size_of(*tag_dtype) : 0); }
+  /// The key where `exists`, and otherwise the last key.
+  Expr key_if(const Expr& exists, const Expr& line, const Expr& position) const;
+  Expr tag_if(const Expr& exists, const Expr& line, const Expr& position) const;
+};
+
+struct EntryWriter {
+  using Writer = std::function<void(const Expr& line, const Expr& position, const Expr& value)>;
+  Writer key;
+  Writer tag;
 };
 
 struct SortJob {
   Entries input;
-  /// Takes each sorted entry. It ignores lines and positions that the outputs lack.
   EntryWriter output;
+  Expr kept;  ///< The output takes only so many entries of each line.
 };
 
-/// On the host. `source` overlaps neither output. It is `original`, or a copy of it.
-SortJob sort_job_for(Builder& T, Region original, Region source, Region values, Region indices, int axis,
-                     bool descending);
+/// The first source has the keys. There is a destination for each source, and then perhaps one for the indices.
+struct SortOperands {
+  Regions sources;
+  Regions destinations;
+  int axis;
+  bool descending;
+  bool has_segments = false;  ///< Those lie within the tensor, so no element needs another rank than its position.
+};
+
+/// Where no destination overlaps a source. `original` is the first source, or what that is a copy of.
+SortJob sort_job_for(Builder& T, SortOperands operands, const Region& original);
+
+inline constexpr const char* segment_outside_message =
+    "T.sort takes segments within their tensor, but segment {} overhangs it";
+
+/// For the reference interpreter: sorts each line or segment, and keeps as much of it as the destinations hold.
+void interpret_sorted(ir::interpreter::Machine& machine, const ir::LibraryCall& call, int axis, bool descending);
 
 /// Temporary room for sets of lines like those of `like`, each line of up to `capacity` entries.
 class EntryBuffer {
@@ -52,7 +69,7 @@ class EntryBuffer {
  private:
   Entries like_;
   Region keys_;
-  Region indices_;
+  Region tags_;
 };
 
 }  // namespace tilepp::ops

@@ -1,7 +1,8 @@
 #include "ops/look_back.h"
 
+#include <algorithm>
+
 #include "ops/copy.h"
-#include "ops/tiling.h"
 
 namespace tilepp::ops {
 namespace {
@@ -9,23 +10,39 @@ namespace {
 constexpr int fan = warp_size;
 /// The ticket counter has a cache line to itself.
 constexpr int first_node_word = 16;
-constexpr uint64_t ready = uint64_t{1} << 32;
+constexpr int ready_bit = 63;
+constexpr uint64_t ready = uint64_t{1} << ready_bit;
 constexpr AtomicOptions relaxed{.order = MemoryOrder::relaxed};
-
-DType bits_type(DType dtype) { return integer_type(size_of(dtype), false); }
 
 }  // namespace
 
-LookBack::LookBack(Builder& builder, const Monoid& monoid, const Expr& lines, const Expr& tiles)
+std::vector<LookBack::Field> LookBack::fields_of(const Monoid& monoid, bool counts) {
+  std::vector<Field> fields;
+  Field next{};
+  for (const DType dtype : monoid.dtypes()) {
+    const int bits = dtype == boolean ? 1 : std::min(8 * size_of(dtype), counts ? ready_bit : 64);
+    next.bits = bits == 64 ? 32 : bits;
+    for (next.first_bit = 0; next.first_bit < bits; next.first_bit += next.bits) {
+      if (next.shift + next.bits > ready_bit) ++next.word, next.shift = 0;
+      fields.push_back(next);
+      next.shift += next.bits;
+    }
+    ++next.value;
+  }
+  return fields;
+}
+
+LookBack::LookBack(Builder& builder, Monoid monoid, const Expr& lines, const Expr& tiles, bool counts)
     : T(builder),
-      monoid_(monoid),
-      parts_(size_of(monoid.dtype) == 8 ? 2 : 1),
+      monoid_(std::move(monoid)),
+      fields_(fields_of(monoid_, counts)),
+      parts_(fields_.back().word + 1),
       tiles_(tiles),
       nodes_per_line_(T.let(tiles + tiles / fan, "nodes_per_line")),
       state_(T.alloc_global({T.let(padded(first_node_word + lines * nodes_per_line_ * parts_), "words")}, u64,
-                            "look_back")) {
-  fill(T, state_, 0);
-}
+                            "look_back")) {}
+
+void LookBack::clear() const { fill(T, state_, 0); }
 
 Expr LookBack::take_ticket(const Expr& blocks) const {
   // The clamp changes nothing, but lets the compiler index with 32 bits.
@@ -33,16 +50,32 @@ Expr LookBack::take_ticket(const Expr& blocks) const {
 }
 
 Element LookBack::word(const Expr& line, const Expr& node, int part) const {
-  return state_(first_node_word + (line * nodes_per_line_ + node) * parts_ + part);
+  return state_(first_node_word + (line * parts_ + part) * nodes_per_line_ + node);
 }
 
-Expr LookBack::packed(const Expr& value, int part) const {
-  const Expr bits = is_float(monoid_.dtype) ? T.reinterpret(value, bits_type(monoid_.dtype)) : value;
-  return T.cast(T.cast(T.cast(bits, u64) >> (32 * part), u32), u64) | ready;
+Expr LookBack::packed(const Values& total, int part) const {
+  Expr word = ready;
+  for (const Field& field : fields_)
+    if (field.word == part)
+      word = word | (T.cast(bits_of(total[field.value]), u64) >> field.first_bit & ((uint64_t{1} << field.bits) - 1))
+                        << field.shift;
+  return word;
 }
 
-void LookBack::store(const Expr& line, const Expr& node, const Expr& value) const {
-  for (int part = 0; part < parts_; ++part) T.atomic_store(word(line, node, part), packed(value, part), relaxed);
+Values LookBack::unpacked(const Region& words) const {
+  Values total;
+  for (const DType dtype : monoid_.dtypes()) {
+    Expr bits = uint64_t{0};
+    for (const Field& field : fields_)
+      if (field.value == total.size())
+        bits = bits | (words(field.word) >> field.shift & ((uint64_t{1} << field.bits) - 1)) << field.first_bit;
+    total.push_back(from_bits(bits, dtype));
+  }
+  return total;
+}
+
+void LookBack::store(const Expr& line, const Expr& node, const Values& total) const {
+  for (int part = 0; part < parts_; ++part) T.atomic_store(word(line, node, part), packed(total, part), relaxed);
 }
 
 void LookBack::peek(const Expr& is_needed, const Expr& line, const Expr& node, const Region& words) const {
@@ -52,38 +85,36 @@ void LookBack::peek(const Expr& is_needed, const Expr& line, const Expr& node, c
   }
 }
 
-Expr LookBack::total_in_warp(const Expr& line, const Expr& node, const Region& words) const {
-  Expr bits = uint64_t{0};
-  for (int part = 0; part < parts_; ++part) {
+Values LookBack::total_in_warp(const Expr& line, const Expr& node, const Region& words) const {
+  for (int part = 0; part < parts_; ++part)
     T.While([&] { return words(part) < ready; }, [&] { words(part) = T.atomic_load(word(line, node, part), relaxed); });
-    bits = bits | (words(part) & (ready - 1)) << (32 * part);
-  }
-  const DType dtype = monoid_.dtype;
-  Var total =
-      T.alloc_var(dtype, is_float(dtype) ? T.reinterpret(T.cast(bits, bits_type(dtype)), dtype) : bits, "total");
+  Values total = unpacked(words);
   for (int distance = 1; distance < warp_size; distance *= 2) {
-    const Expr other = T.shuffle_xor(total, distance);
-    total = monoid_(total, other);
+    Values later;
+    for (const Expr& value : total) later.push_back(T.shuffle_xor(value, distance));
+    std::ranges::copy(monoid_(total, later), total.begin());
   }
   return total;
 }
 
-Region LookBack::publish(const Region& totals, const Place& place) const {
-  const Region shared = T.alloc_shared(totals.extents(), monoid_.dtype, "tile_totals");
-  for (auto i : T.Parallel(totals.shape(0))) {
-    store(place.first_line + i, place.tile, totals(i));
-    shared(i) = totals(i);
+Regions LookBack::publish(const Regions& totals, const Place& place) const {
+  Regions shared;
+  for (const Region& total : totals) shared.push_back(T.alloc_shared(total.extents(), total.dtype(), "tile_totals"));
+  for (auto i : T.Parallel(totals[0].shape(0))) {
+    store(place.first_line + i, place.tile, elements_at(totals, {i}));
+    store_at(shared, {i}, elements_at(totals, {i}));
   }
   return shared;
 }
 
-Region LookBack::wait_for_earlier(const Region& totals, const Place& place, int threads) const {
+Regions LookBack::wait_for_earlier(const Regions& totals, const Place& place, int threads) const {
   const Expr& first_line = place.first_line;
   const Expr& tile = place.tile;
-  const index_t lines = *totals.shape(0).constant();
+  const index_t lines = *totals[0].shape(0).constant();
   const index_t warps = std::min<index_t>(threads / warp_size, lines);
   const index_t rounds = (lines + warps - 1) / warps;
-  const Region earlier = T.alloc_shared({lines}, monoid_.dtype, "earlier");
+  Regions earlier;
+  for (const DType dtype : monoid_.dtypes()) earlier.push_back(T.alloc_shared({lines}, dtype, "earlier"));
   const Expr group = T.let(tile / fan, "group");
   const Expr ends_group = tile % fan == fan - 1;
   const Expr ends_section = tile % (fan * fan) == fan * fan - 1;
@@ -94,16 +125,19 @@ Region LookBack::wait_for_earlier(const Region& totals, const Place& place, int 
     const Expr far_group = group / fan * fan + lane;
     const Region near = T.alloc_local({rounds, parts_}, u64, "near");
     const Region far = T.alloc_local({rounds, parts_}, u64, "far");
-    const Region in_group = T.alloc_local({rounds}, monoid_.dtype, "in_group");
+    Regions in_group;
+    for (const DType dtype : monoid_.dtypes()) in_group.push_back(T.alloc_local({rounds}, dtype, "in_group"));
     const auto for_each_line = [&](Callback<void(Expr round, Expr i)> body) {
       for (auto round : T.Unroll(rounds)) {
         const Expr i = round * (threads / warp_size) + thread / warp_size;
         T.If(i < lines, [&] { body(round, i); });
       }
     };
-    const auto publish_if = [&](const Expr& condition, const Expr& i, const Expr& before) {
-      const Expr total = T.if_then_else(place.restarts, totals(i), monoid_(before, totals(i)));
-      T.If(condition && lane == 0, [&] { store(first_line + i, group_node(group + 1), total); });
+    const auto publish_if = [&](const Expr& condition, const Expr& i, const Values& before) {
+      T.If(condition && lane == 0, [&] {
+        const Values own = elements_at(totals, {i});
+        store(first_line + i, group_node(group + 1), either_of(place.restarts, own, monoid_(before, own)));
+      });
     };
 
     for_each_line([&](const Expr& round, const Expr& i) {
@@ -112,15 +146,15 @@ Region LookBack::wait_for_earlier(const Region& totals, const Place& place, int 
     });
     // A group's total goes out before this block waits for earlier groups; otherwise they would form a chain.
     for_each_line([&](const Expr& round, const Expr& i) {
-      const Expr before = total_in_warp(first_line + i, near_node, near(round, all));
-      in_group(round) = before;
+      const Values before = total_in_warp(first_line + i, near_node, near(round, all));
+      store_at(in_group, {round}, before);
       publish_if(ends_group && !ends_section, i, before);
     });
     for_each_line([&](const Expr& round, const Expr& i) {
-      const Expr groups = total_in_warp(first_line + i, group_node(far_group), far(round, all));
-      const Expr before = T.let(monoid_(groups, in_group(round)), "before");
+      const Values groups = total_in_warp(first_line + i, group_node(far_group), far(round, all));
+      const Values before = monoid_(groups, elements_at(in_group, {round}));
       publish_if(ends_section, i, before);
-      T.If(lane == 0, [&] { earlier(i) = before; });
+      T.If(lane == 0, [&] { store_at(earlier, {i}, before); });
     });
   }
   return earlier;

@@ -14,7 +14,7 @@
 // Rows may also lie end to end in one line. A total then covers only the last row in its range, and a tile skips the
 // nodes from before its row began.
 //
-// A node is a 64-bit word with a flag beside 32 bits of the value (two words for 64-bit values), so it needs no fence.
+// A node is one or more 64-bit words, each with a flag beside some bits of the total, so it needs no fence.
 
 #include "ops/monoid.h"
 
@@ -22,8 +22,13 @@ namespace tilepp::ops {
 
 class LookBack {
  public:
-  /// On the host: allocates and clears the nodes for `lines` lines of `tiles` tiles.
-  LookBack(Builder& T, const Monoid& monoid, const Expr& lines, const Expr& tiles);
+  /// On the host: allocates the nodes for `lines` lines of `tiles` tiles. With `counts`, 64-bit totals are below 2^63.
+  LookBack(Builder& T, Monoid monoid, const Expr& lines, const Expr& tiles, bool counts = false);
+
+  /// It must be zero at the launch.
+  const Region& state() const { return state_; }
+  /// On the host.
+  void clear() const;
 
   /// A block works on one tile of as many neighbouring lines as it has totals.
   struct Place {
@@ -38,23 +43,35 @@ class LookBack {
   /// Numbers the blocks in the order in which they start. A block that waits only for lower tickets cannot deadlock.
   Expr take_ticket(const Expr& blocks) const;
   /// Returns the totals in shared memory.
-  Region publish(const Region& totals, const Place& place) const;
+  Regions publish(const Regions& totals, const Place& place) const;
   /// Takes what `publish` returned, and returns for each line the total of the tiles before this one.
-  Region wait_for_earlier(const Region& totals, const Place& place, int threads) const;
+  Regions wait_for_earlier(const Regions& totals, const Place& place, int threads) const;
 
  private:
+  /// Some bits of one value of the tuple, and where they lie in the node.
+  struct Field {
+    size_t value;
+    int first_bit;
+    int bits;
+    int word;
+    int shift;
+  };
+  static std::vector<Field> fields_of(const Monoid& monoid, bool counts);
+
   /// Of a line's nodes: tile `t`'s total is number `t`, and what the group before `g` published is `group_node(g)`.
   Expr group_node(const Expr& group) const { return tiles_ + group - 1; }
   Element word(const Expr& line, const Expr& node, int part) const;
-  Expr packed(const Expr& value, int part) const;
-  void store(const Expr& line, const Expr& node, const Expr& value) const;
+  Expr packed(const Values& total, int part) const;
+  Values unpacked(const Region& words) const;
+  void store(const Expr& line, const Expr& node, const Values& total) const;
   /// Reads a node into the local array `words`, ready or not; without `is_needed`, the identity.
   void peek(const Expr& is_needed, const Expr& line, const Expr& node, const Region& words) const;
-  /// Reads it again until it is ready, and combines the values of all lanes.
-  Expr total_in_warp(const Expr& line, const Expr& node, const Region& words) const;
+  /// Reads it again until it is ready, and combines the totals of all lanes, for the first.
+  Values total_in_warp(const Expr& line, const Expr& node, const Region& words) const;
 
   Builder& T;
   Monoid monoid_;
+  std::vector<Field> fields_;
   int parts_;
   Expr tiles_;
   Expr nodes_per_line_;

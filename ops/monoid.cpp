@@ -1,45 +1,186 @@
 #include "ops/monoid.h"
 
 #include "dsl/access.h"
-#include "ir/identity.h"
+#include "dsl/values.h"
+#include "ir/rewrite.h"
+#include "lower/tile/combiner.h"
 
 namespace tilepp::ops {
+namespace {
 
 using Kind = ir::Combiner::Kind;
 
-Expr Monoid::identity() const { return dsl::typed_constant(identity_of(kind, dtype)); }
-
-Expr Monoid::result(const Expr& total, const Region& destination) const {
-  const std::optional<ir::Scalar> none = stored_identity(kind, dtype, destination.dtype());
-  return none ? Builder::if_then_else(total == identity(), dsl::typed_constant(*none), total) : total;
+std::vector<ir::View> views_of(const Regions& regions) {
+  std::vector<ir::View> views;
+  for (const Region& region : regions) views.push_back(dsl::unwrap(region));
+  return views;
 }
 
-Expr Monoid::operator()(const Expr& left, const Expr& right) const {
-  if (kind == Kind::max) return Builder::cast(Builder::max(left, right), dtype);
-  if (kind == Kind::min) return Builder::cast(Builder::min(left, right), dtype);
-  // Integer totals wrap, which in CUDA only unsigned ones are sure to do.
-  const DType computed = is_float(dtype) ? dtype : size_of(dtype) == 8 ? u64 : u32;
-  const Expr a = Builder::cast(left, computed);
-  const Expr b = Builder::cast(right, computed);
-  return Builder::cast(kind == Kind::sum ? a + b : a * b, dtype);
+/// Each copy of a statement binds names of its own.
+void emit_copy(Builder& T, const ir::Stmt& stmt) { dsl::emit(T.trace(), ir::Cloner().rewrite_block({stmt})[0]); }
+
+/// For views that were made since the last statement, whose expressions may wait for a name.
+std::vector<ir::View> used_views(Builder& T, const Regions& regions) {
+  std::vector<ir::View> views = views_of(regions);
+  for (const ir::View& view : views) T.trace().use(view);
+  return views;
 }
 
-void Monoid::scan(Builder& T, const Region& source, const Region& destination, const ScanOptions& options) const {
-  switch (kind) {
-    case Kind::sum: return T.cumsum(source, destination, options);
-    case Kind::product: return T.cumprod(source, destination, options);
-    case Kind::max: return T.cummax(source, destination, options);
-    default: return T.cummin(source, destination, options);
+}  // namespace
+
+Values apply(Builder& T, const ir::Combiner& function, const Values& left, const Values& right) {
+  Values operands = left;
+  operands.insert(operands.end(), right.begin(), right.end());
+  ir::Substitution values;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const ir::Variable& name = i < left.size() ? function.left[i] : function.right[i - left.size()];
+    values[name] = dsl::unwrap(T.trace(), T.let(T.cast(operands[i], name->dtype), name->name), {});
+  }
+  ir::Cloner cloner(std::move(values));
+  for (const ir::Stmt& stmt : cloner.rewrite_block(function.body)) dsl::emit(T.trace(), stmt);
+  Values results;
+  for (const ir::Expr& result : function.results) results.push_back(T.trace().handle(cloner.rewrite_expr(result), {}));
+  return results;
+}
+
+Monoid::Monoid(Builder& T, const ir::Combiner& given, const std::vector<ir::View>& sources,
+               const std::vector<ir::View>& destinations)
+    : T_(&T), given_(given) {
+  std::vector<DType> types;
+  for (size_t i = 0; i < sources.size(); ++i)
+    types.push_back(accumulator_type(given.kind, sources[i]->dtype, destinations[i]->dtype));
+  spelled_ = lower::spell_out({}, given, types, size_of(destinations[0]->dtype) == 8 ? i64 : u32);
+}
+
+Monoid::Monoid(Builder& T, const std::vector<DType>& summed)
+    : T_(&T), given_{summed.size() == 1 ? Kind::sum : Kind::custom}, spelled_{given_.kind}, is_sum_(true) {
+  for (const DType dtype : summed) {
+    const ir::Variable left = spelled_.left.emplace_back(ir::make_variable("left", dtype));
+    const ir::Variable right = spelled_.right.emplace_back(ir::make_variable("right", dtype));
+    spelled_.results.push_back(lower::wrapping(ir::Op::add, left, right));
+    spelled_.identity.push_back(ir::constant(0, dtype));
   }
 }
 
-void Monoid::reduce(Builder& T, const Region& source, const Region& destination, int dim) const {
-  switch (kind) {
-    case Kind::sum: return T.reduce_sum(source, destination, {.dim = dim});
-    case Kind::product: return T.reduce_prod(source, destination, {.dim = dim});
-    case Kind::max: return T.reduce_max(source, destination, {.dim = dim});
-    default: return T.reduce_min(source, destination, {.dim = dim});
+std::vector<DType> Monoid::dtypes() const {
+  std::vector<DType> types;
+  for (const ir::Expr& value : spelled_.identity) types.push_back(value.dtype());
+  return types;
+}
+
+int Monoid::bytes() const {
+  int total = 0;
+  for (const DType dtype : dtypes()) total += std::max(size_of(dtype), 4);
+  return total;
+}
+
+Monoid Monoid::flipped() const {
+  Monoid other = *this;
+  std::swap(other.spelled_.left, other.spelled_.right);
+  return other;
+}
+
+Values Monoid::identity() const {
+  Values values;
+  for (const ir::Expr& value : spelled_.identity) values.push_back(dsl::wrap(T_->trace(), value));
+  return values;
+}
+
+Values Monoid::read(const Regions& sources, const Values& indices, const Expr& position) const {
+  Expr inside = true;
+  for (const Region& source : sources) inside = inside && is_inside(*T_, source, indices);
+  const Values none = identity();
+  Values values;
+  for (const Region& source : sources)
+    values.push_back(dsl::derive({source.at(indices)}, {}, [&](const std::vector<ir::Expr>& element) {
+      return lower::accumulator_of_source(given_.kind, element[0], none[values.size()].dtype());
+    }));
+  if (values.size() < none.size())
+    values.push_back(Builder::cast(given_.kind == Kind::argmax ? position : true, none.back().dtype()));
+  return either_of(inside, values, none);
+}
+
+Values Monoid::counted_from(const Expr& start, const Values& total) const {
+  if (given_.kind != Kind::argmax) return total;
+  return either_of(total[1] == identity()[1], total, {total[0], Builder::cast(total[1] - start, total[1].dtype())});
+}
+
+void Monoid::write(const Regions& destinations, const Values& indices, const Values& totals, bool onto_old) const {
+  const Values none = identity();
+  if (given_.kind == Kind::argmax) {
+    destinations[0].at(indices) = Builder::if_then_else(totals[1] == none[1], 0U, totals[1]);
+    return;
   }
+  const Values old = elements_at(destinations, indices);
+  Values results = totals;
+  if (onto_old) {
+    Values first;
+    for (const Expr& value : old)
+      first.push_back(dsl::derive({value}, {}, [&](const std::vector<ir::Expr>& element) {
+        return lower::accumulator_of_destination(given_.kind, element[0], none[first.size()].dtype());
+      }));
+    if (first.size() < none.size()) first.emplace_back(true);
+    Expr inside = true;
+    for (const Region& destination : destinations) inside = inside && is_inside(*T_, destination, indices);
+    std::ranges::copy((*this)(either_of(inside, first, none), totals), results.begin());
+  }
+  Values stored;
+  for (size_t i = 0; i < destinations.size(); ++i)
+    stored.push_back(
+        dsl::derive({results[i], onto_old ? old[i] : results[i]}, {}, [&](const std::vector<ir::Expr>& values) {
+          return lower::result_of(given_.kind, values[0], destinations[i].dtype(), onto_old ? values[1] : ir::Expr());
+        }));
+  store_at(destinations, indices, stored);
+}
+
+Regions Monoid::allocate(const Extents& shape, std::string_view name) const {
+  Regions fragments;
+  for (const DType dtype : dtypes()) fragments.push_back(T_->alloc_fragment(shape, dtype, name));
+  return fragments;
+}
+
+ir::Combiner Monoid::combiner_of_accumulators() const {
+  if (given_.kind == Kind::absmax) return {Kind::max};
+  if (given_.kind != Kind::custom && given_.kind != Kind::argmax) return {given_.kind};
+  ir::Combiner combiner = spelled_;
+  combiner.kind = Kind::custom;
+  return combiner;
+}
+
+void Monoid::scan(const Regions& values, int axis, bool reverse, bool exclusive) const {
+  const std::vector<ir::View> views = views_of(values);
+  emit_copy(*T_, ir::make({}, ir::Scan{views, views, axis, reverse, exclusive, combiner_of_accumulators()}));
+}
+
+void Monoid::reduce(const Regions& values, const Regions& totals, int axis, bool clear) const {
+  std::vector<ir::View> results = views_of(totals);
+  // The one total of a vector is kept as a vector of one.
+  for (ir::View& result : results)
+    if (values[0].rank() == 1) result = ir::sliced(result, {{ir::constant(0)}});
+  emit_copy(*T_, ir::make({}, ir::Reduce{views_of(values), results, axis, clear, combiner_of_accumulators()}));
+}
+
+void Monoid::scan_regions(const Regions& sources, const Regions& destinations, int axis, bool reverse,
+                          bool exclusive) const {
+  emit_copy(*T_, ir::make({}, ir::Scan{used_views(*T_, sources), used_views(*T_, destinations), axis, reverse,
+                                       exclusive, given_}));
+}
+
+Values elements_at(const Regions& regions, const Values& indices) {
+  Values values;
+  for (const Region& region : regions) values.push_back(region.at(indices));
+  return values;
+}
+
+void store_at(const Regions& regions, const Values& indices, const Values& values) {
+  for (size_t i = 0; i < regions.size(); ++i) regions[i].at(indices) = values[i];
+}
+
+Values either_of(const Expr& condition, const Values& if_true, const Values& if_false) {
+  Values values;
+  for (size_t i = 0; i < if_true.size(); ++i)
+    values.push_back(Builder::cast(Builder::if_then_else(condition, if_true[i], if_false[i]), if_true[i].dtype()));
+  return values;
 }
 
 }  // namespace tilepp::ops

@@ -22,23 +22,27 @@ struct Lines {
 /// The functions trace scalar code.
 class Overhang {
  public:
-  /// On the host. If lines may start outside, it launches kernels that find their real elements.
-  Overhang(Builder& T, const Region& source, const Lines& lines);
+  Overhang(Builder& T, const Region& source, Lines lines);
+  /// For elements that are known to be inside.
+  Overhang(Builder& builder, Lines lines) : T(builder), lines_(std::move(lines)) {}
 
   /// Whether any element may be outside.
   bool is_possible() const { return is_possible_; }
   Expr is_real(const Expr& line, const Expr& position) const;
-  /// The position of the line's entry number `rank`, of the same dtype.
+  /// The position of the line's entry number `rank`.
   Expr position_of(const Expr& line, const Expr& rank) const;
 
  private:
-  void find_runs();
+  /// Whether `position` lies before the line's real elements; or with `after`, behind them.
+  Expr lies_beyond(const Expr& line, const Expr& position, bool after) const;
+  /// The first position that is not before the real elements; or with `after`, the first behind them.
+  Expr search(const Expr& line, bool after) const;
 
   Builder& T;
   Region source_;
   Lines lines_;
   bool is_possible_ = false;
-  Region runs_;  ///< The start and the end of each line's real elements. Empty if all lines start with theirs.
+  bool may_start_outside_ = false;
 };
 
 }  // namespace tilepp::ops

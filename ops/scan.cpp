@@ -1,6 +1,7 @@
 #include "ops/scan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "dsl/access.h"
 #include "ops/look_back.h"
@@ -11,50 +12,44 @@ namespace {
 
 constexpr int sector_bytes = 32;
 
-int elements_in(int bytes, const ScanJob& job) { return bytes / std::max(size_of(job.monoid.dtype), 4); }
-bool scans_rows(const ScanJob& job) { return job.axis == job.source.rank() - 1; }
+bool scans_rows(const ScanJob& job) { return job.axis == job.sources[0].rank() - 1; }
 
 std::vector<Expr> other_extents(const ScanJob& job) {
-  std::vector<Expr> extents = job.source.extents();
+  std::vector<Expr> extents = job.sources[0].extents();
   extents.erase(extents.begin() + job.axis);
   return extents;
 }
 
 Tiling tiling_for(Builder& T, const ScanJob& job, const ScanTile& tile) {
-  std::vector<int> sizes(job.source.rank(), Tiling::one);
+  std::vector<int> sizes(job.sources[0].rank(), Tiling::one);
   if (tile.lines > 1 && sizes.size() > 1) sizes[sizes.size() - (scans_rows(job) ? 2 : 1)] = tile.lines;
   sizes[job.axis] = tile.length;
-  return {T, job.source, sizes};
-}
-
-/// The element as an accumulator; the identity if it is outside the source.
-Expr accumulator_at(Builder& T, const ScanJob& job, const std::vector<Expr>& indices) {
-  const Expr inside = is_inside(T, job.source, indices);
-  return T.if_then_else(inside, T.cast(job.source.at(indices), job.monoid.dtype), job.monoid.identity());
+  return {T, job.sources[0], sizes};
 }
 
 /// Blocks loop along their lines if there are enough of them, or if the lines are short.
 void scan_long_lines(Builder& T, const ScanJob& job, int lines) {
   const ScanTiles::Block& block = lines == 1 ? job.tiles.long_row : job.tiles.long_columns;
-  const ScanTile part{elements_in(block.bytes, job) / lines, lines, block.threads};
+  const ScanTile part = tile_of(block, job.monoid, lines);
   std::vector<Expr> blocks = other_extents(job);
   if (lines > 1) blocks.back() = T.ceildiv(blocks.back(), lines);
-  choose(T, {{product(blocks) >= job.tiles.enough_blocks || job.source.shape(job.axis) <= part.length,
+  choose(T, {{product(blocks) >= job.tiles.enough_blocks || job.sources[0].shape(job.axis) <= part.length,
               [&] { scan_within_blocks(T, job, {Tiling::whole, lines, job.tiles.looping_threads}); }},
              {true, [&] { scan_across_blocks(T, job, part); }}});
 }
 
 void scan_rows(Builder& T, const ScanJob& job) {
-  if (job.source.rank() == 1) return scan_long_rows(T, job);
-  const Expr length = job.source.shape(-1);
-  const int elements = elements_in(job.tiles.short_rows.bytes, job);
+  if (job.sources[0].rank() == 1) return scan_long_lines(T, job, 1);
+  const Expr length = job.sources[0].shape(-1);
+  const int elements = tile_of(job.tiles.short_rows, job.monoid).length;
   std::vector<Case> cases;
-  if (is_dense(job.source) && is_dense(job.destination)) {
+  if (std::ranges::all_of(job.sources, is_dense) && std::ranges::all_of(job.destinations, is_dense)) {
     // Tiles of rows waste memory traffic on rows that start within a sector, and threads on rows under half their
     // width.
-    const int per_sector = sector_bytes / std::min(size_of(job.source.dtype()), size_of(job.destination.dtype()));
+    const int per_sector =
+        sector_bytes / std::min(size_of(job.sources[0].dtype()), size_of(job.destinations[0].dtype()));
     const Expr width = index_t{1} << T.ceildiv(T.ceil_log2(T.min(length, elements)), 2) * 2;
-    const ScanTile part{elements_in(job.tiles.end_to_end.bytes, job), 1, job.tiles.end_to_end.threads};
+    const ScanTile part = tile_of(job.tiles.end_to_end, job.monoid);
     cases.push_back({length != 4 && (length % per_sector != 0 || 2 * length < width),
                      [&, part] { scan_end_to_end(T, job, part); }});
   }
@@ -62,15 +57,15 @@ void scan_rows(Builder& T, const ScanJob& job) {
     cases.push_back({length <= width, [&, width] {
                        scan_within_blocks(T, job, {width, elements / width, job.tiles.short_rows.threads});
                      }});
-  cases.push_back({true, [&] { scan_long_rows(T, job); }});
+  cases.push_back({true, [&] { scan_long_lines(T, job, 1); }});
   choose(T, cases);
 }
 
 void scan_columns(Builder& T, const ScanJob& job) {
-  const Expr strip = T.min(job.source.shape(-1), warp_size);
+  const Expr strip = T.min(job.sources[0].shape(-1), warp_size);
   const Expr has_lines_for_all = strip == warp_size && product(other_extents(job)) >= job.tiles.enough_blocks * 256;
   std::vector<Case> cases = {
-      {job.source.shape(job.axis) * strip <= 2048 || has_lines_for_all, [&] { scan_within_threads(T, job); }}};
+      {job.sources[0].shape(job.axis) * strip <= 2048 || has_lines_for_all, [&] { scan_within_threads(T, job); }}};
   for (int columns = 4; columns < warp_size; columns *= 2)
     cases.push_back({strip <= columns, [&, columns] { scan_long_lines(T, job, columns); }});
   cases.push_back({true, [&] { scan_long_lines(T, job, warp_size); }});
@@ -82,31 +77,37 @@ void undo_transposes(Builder& T, ScanJob& job) {
   const auto is_transposed = [](const Region& region) {
     return dsl::unwrap(region)->kind == ir::ViewNode::Kind::transpose;
   };
-  while (is_transposed(job.source) && is_transposed(job.destination)) {
-    for (Region* region : {&job.source, &job.destination}) *region = dsl::wrap(T.trace(), dsl::unwrap(*region)->base);
-    const int last = job.source.rank() - 1;
+  while (std::ranges::all_of(job.sources, is_transposed) && std::ranges::all_of(job.destinations, is_transposed)) {
+    for (Regions* regions : {&job.sources, &job.destinations})
+      for (Region& region : *regions) region = dsl::wrap(T.trace(), dsl::unwrap(region)->base);
+    const int last = job.sources[0].rank() - 1;
     if (job.axis >= last - 1) job.axis = 2 * last - 1 - job.axis;
   }
 }
 
 }  // namespace
 
+ScanTile tile_of(const ScanTiles::Block& block, const Monoid& monoid, int lines) {
+  return {static_cast<int>(std::bit_floor(static_cast<unsigned>(block.bytes / monoid.bytes()))) / lines, lines,
+          block.threads};
+}
+
 void scan(Builder& T, ScanJob job) {
   undo_transposes(T, job);
-  job.axis = merge_around(T, {&job.source, &job.destination}, job.axis);
+  job.axis = merge_around(T, {&job.sources, &job.destinations}, job.axis);
   scans_rows(job) ? scan_rows(T, job) : scan_columns(T, job);
 }
 
-void scan_long_rows(Builder& T, const ScanJob& job) { scan_long_lines(T, job, 1); }
-
 void scan_within_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
   const Tiling tiling = tiling_for(T, job, tile);
-  const bool in_place = same(dsl::unwrap(job.source), dsl::unwrap(job.destination));
+  const bool in_place = std::ranges::equal(job.sources, job.destinations, [](const Region& from, const Region& to) {
+    return same(dsl::unwrap(from), dsl::unwrap(to));
+  });
   for (auto block : T.Kernel(tiling.count(), {.threads = tile.threads})) {
     const std::vector<Expr> place = tiling.place_of(block);
-    const Region source = tiling.tile(job.source, place);
-    job.monoid.scan(T, source, in_place ? source : tiling.tile(job.destination, place),
-                    {.dim = scans_rows(job) ? -1 : 0, .reverse = job.reverse, .exclusive = job.exclusive});
+    const Regions sources = tiling.tiles(job.sources, place);
+    job.monoid.scan_regions(sources, in_place ? sources : tiling.tiles(job.destinations, place),
+                            scans_rows(job) ? sources[0].rank() - 1 : 0, job.reverse, job.exclusive);
   }
 }
 
@@ -115,6 +116,7 @@ void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
   const Tiling tiling = tiling_for(T, job, tile);
   const Expr& tiles = tiling.count(job.axis);
   const LookBack look_back(T, monoid, tiling.count() / tiles * tile.lines, tiles);
+  look_back.clear();
   for ([[maybe_unused]] auto block : T.Kernel(tiling.count(), {.threads = tile.threads})) {
     std::vector<Expr> place = tiling.place_of(look_back.take_ticket(tiling.count()));
     const Expr step = place[job.axis];
@@ -123,29 +125,32 @@ void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
     for (int axis = 0; axis < std::ssize(place); ++axis)
       if (axis != job.axis) strip = strip * tiling.count(axis) + place[axis];
     const LookBack::Place in_lines{T.let(strip * tile.lines, "first_line"), step};
+    const auto in_tile = [&](const Expr& i, const Expr& j) { return tile.lines == 1 ? Values{i} : Values{i, j}; };
 
-    const Region source = tiling.tile(job.source, place);
-    const Region values = T.alloc_fragment({tile.length, tile.lines}, monoid.dtype, "values");
-    const Region totals = T.alloc_fragment({tile.lines}, monoid.dtype, "totals");
-    T.copy(source, T.view(values, source.extents()), {.fill = monoid.identity()});
-    // The total goes out first, and travels while this block scans.
-    monoid.reduce(T, values, totals, 0);
-    const Region published = look_back.publish(totals, in_lines);
-    monoid.scan(T, values, values, {.dim = 0, .reverse = job.reverse, .exclusive = job.exclusive});
-    const Region earlier = look_back.wait_for_earlier(published, in_lines, tile.threads);
-    T.copy(earlier, totals);
+    const Regions sources = tiling.tiles(job.sources, place);
+    const Regions destinations = tiling.tiles(job.destinations, place);
+    const Regions values = monoid.allocate({tile.length, tile.lines}, "values");
+    const Regions totals = monoid.allocate({tile.lines}, "totals");
     for (auto [i, j] : T.Parallel(tile.length, tile.lines))
-      values(i, j) = monoid.result(monoid(totals(j), values(i, j)), job.destination);
-    T.copy(T.view(values, source.extents()), tiling.tile(job.destination, place));
+      store_at(values, {i, j}, monoid.read(sources, in_tile(i, j)));
+    // The total goes out first, and travels while this block scans.
+    (job.reverse ? monoid.flipped() : monoid).reduce(values, totals, 0);
+    const Regions published = look_back.publish(totals, in_lines);
+    monoid.scan(values, 0, job.reverse, job.exclusive);
+    const Regions earlier = look_back.wait_for_earlier(published, in_lines, tile.threads);
+    for (size_t i = 0; i < totals.size(); ++i) T.copy(earlier[i], totals[i]);
+    for (auto [i, j] : T.Parallel(tile.length, tile.lines))
+      monoid.write(destinations, in_tile(i, j), monoid(elements_at(totals, {j}), elements_at(values, {i, j})));
   }
 }
 
 void scan_within_threads(Builder& T, const ScanJob& job) {
   constexpr int threads = 256;
   constexpr int batch = 8;  // Loads that a thread has under way.
+  const Monoid& monoid = job.monoid;
   const std::vector<Expr> others = other_extents(job);
   const Expr lines = T.let(product(others), "lines");
-  const Expr length = job.source.shape(job.axis);
+  const Expr length = job.sources[0].shape(job.axis);
   for (auto block : T.Kernel(T.ceildiv(lines, threads), {.threads = threads})) {
     for (auto thread : T.Threads()) {
       std::vector<Expr> line = unflatten(block * threads + thread, others);
@@ -155,14 +160,19 @@ void scan_within_threads(Builder& T, const ScanJob& job) {
         indices.insert(indices.begin() + job.axis, job.reverse ? length - 1 - step : step);
         return indices;
       };
-      Var total = T.alloc_var(job.monoid.dtype, job.monoid.identity(), "total");
+      Regions total;
+      Regions values;
+      for (const DType dtype : monoid.dtypes()) {
+        total.push_back(T.alloc_local({1}, dtype, "total"));
+        values.push_back(T.alloc_local({batch}, dtype, "values"));
+      }
+      store_at(total, {0}, monoid.identity());
       for (auto first : T.Serial(0, length, batch)) {
-        const Region values = T.alloc_local({batch}, job.monoid.dtype, "values");
-        for (auto i : T.Unroll(batch)) values(i) = accumulator_at(T, job, at(first + i));
+        for (auto i : T.Unroll(batch)) store_at(values, {i}, monoid.read(job.sources, at(first + i)));
         for (auto i : T.Unroll(batch)) {
-          const Expr before = total;
-          total = job.monoid(before, values(i));
-          job.destination.at(at(first + i)) = job.monoid.result(job.exclusive ? before : Expr(total), job.destination);
+          const Values before = elements_at(total, {0});
+          store_at(total, {0}, monoid(before, elements_at(values, {i})));
+          monoid.write(job.destinations, at(first + i), job.exclusive ? before : elements_at(total, {0}));
         }
       }
     }

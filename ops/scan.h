@@ -7,10 +7,10 @@
 
 namespace tilepp::ops {
 
-/// The two regions are the same, or do not overlap.
+/// The sources are the destinations, or do not overlap them.
 struct ScanJob {
-  Region source;
-  Region destination;
+  Regions sources;
+  Regions destinations;
   int axis;
   Monoid monoid;
   bool reverse = false;
@@ -20,8 +20,8 @@ struct ScanJob {
 
 /// Picks among the kernels below by shape.
 void scan(Builder& T, ScanJob job);
-/// For the last axis, without the kernels for short rows.
-void scan_long_rows(Builder& T, const ScanJob& job);
+/// Restarts at each of `offsets`. Elements outside all segments stay as they are.
+void scan_segments(Builder& T, const ScanJob& job, const Region& offsets);
 
 /// What one block takes.
 struct ScanTile {
@@ -29,6 +29,9 @@ struct ScanTile {
   int lines;   ///< Neighbouring rows if the last axis is scanned; else neighbouring columns.
   int threads;
 };
+
+/// Takes a block's bytes of accumulators.
+ScanTile tile_of(const ScanTiles::Block& block, const Monoid& monoid, int lines = 1);
 
 /// A block takes whole lines. `tile.length` covers them, or is Tiling::whole, and the block then loops.
 void scan_within_blocks(Builder& T, const ScanJob& job, const ScanTile& tile);

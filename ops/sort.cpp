@@ -1,17 +1,123 @@
+// T.sort.
+
 #include "ops/sort.h"
 
-#include "ops/tiling.h"
+#include <bit>
+
+#include "dsl/regions.h"
+#include "ir/fail.h"
+#include "ops/onesweep.h"
+#include "ops/sorting_network.h"
+#include "ops/tile_sorter.h"
 
 namespace tilepp::ops {
+namespace {
 
-void sort(Builder& T, const SortJob& job) {
+/// A block takes as many lines as its threads hold.
+void sort_by_network(Builder& T, const SortJob& job, int threads, int items, int longest) {
+  const int most_lanes = longest / items;
+  const int most_levels = std::countr_zero(static_cast<unsigned>(most_lanes));
+  const Expr log_lanes = T.let(T.clamp(T.ceil_log2(T.ceildiv(job.input.length, items)), 0, most_levels), "log_lanes");
+  const Expr lines = T.let(T.max(threads >> log_lanes, 1), "lines_in_block");
+  const NetworkShape shape{threads, items, log_lanes, most_lanes, std::countr_zero(static_cast<unsigned>(longest))};
+  const bool keeps_few = job.kept.constant().value_or(longest) <= items;
+  for (auto block : T.Kernel(T.ceildiv(job.input.lines, lines), {.threads = threads})) {
+    const SortingNetwork network(T, job, shape);
+    keeps_few ? network.keep_few(block * lines) : network.sort(block * lines);
+  }
+}
+
+void sort_within_blocks(Builder& T, const SortJob& job, int threads) {
+  const Entries& input = job.input;
+  std::vector<DType> dtypes = {input.code.key_dtype()};
+  if (input.tag_dtype) dtypes.push_back(*input.tag_dtype);
+  for (auto line : T.Kernel(input.lines, {.threads = threads})) {
+    const TileSorter sorter(T, dtypes, threads);
+    for (auto thread : T.Threads()) {
+      sorter.load(thread, [&](const Expr& slot) {
+        Values entry = {input.key_if(slot < input.length, line, slot)};
+        if (input.tag_dtype) entry.push_back(input.tag_if(slot < input.length, line, slot));
+        return entry;
+      });
+      T.sync_threads();
+      for (auto shift : T.Serial(0, input.code.bits(), TileSorter::digit_bits))
+        sorter.sort(thread,
+                    [&](const Values& entry) { return input.code.digit_of(entry[0], shift, TileSorter::digit_bits); });
+      sorter.for_each_slot(thread, [&](const Expr& slot) {
+        T.If(slot < job.kept, [&] {
+          job.output.key(line, slot, sorter.entries[0](slot));
+          if (input.tag_dtype) job.output.tag(line, slot, sorter.entries[1](slot));
+        });
+      });
+    }
+  }
+}
+
+void sort_across_blocks(Builder& T, const SortJob& job, const Target& target) {
+  constexpr int most_slots_per_counter = 16;
+  const Entries& input = job.input;
+  const SortTile tile{384, input.bytes() <= 4 ? 20 : input.bytes() <= 8 ? 16 : 12};
+  const Expr tiles = T.let(T.ceildiv(input.length, tile.size()), "tiles");
+  const Expr slots = T.let(input.lines * tiles, "slots");
+  const auto tile_at = [&](const Expr& slot) -> SweptTile {
+    const Expr line = T.let(slot / tiles, "line");
+    return {true, line, index_t{0}, input.length, T.let(slot % tiles, "tile"), line, [=](const Expr& number) {
+              return line * tiles + number;
+            }};
+  };
+  const Expr together = T.let(T.clamp(slots / (4 * target.multiprocessors), 1, most_slots_per_counter), "together");
+  onesweep(T, job, {tile, slots, input.lines, together, tile_at});
+}
+
+SortOperands sort_operands_of(const Call& call) {
+  return {call.sources, call.destinations, static_cast<int>(call.node.options[0]), call.node.options[1] != 0,
+          !call.offsets.empty()};
+}
+
+constexpr Definition sort_definition{
+    {"sort",
+     [](ir::interpreter::Machine& machine, const ir::LibraryCall& call) {
+       interpret_sorted(machine, call, static_cast<int>(call.options[0]), call.options[1] != 0);
+     }},
+    [](const Call& call) {
+      const SortJob job = sort_job_for(call.T, sort_operands_of(call), call.sources[0]);
+      call.offsets.empty() ? sort(call.T, job, call.target)
+                           : sort_segments(call.T, job, call.sources[0], call.offsets[0]);
+    },
+    [](const Call& call, int threads) { sort_in_block(call.T, sort_operands_of(call), threads); }};
+
+}  // namespace
+
+void sort_within_warps(Builder& T, const SortJob& job) { sort_by_network(T, job, 128, 8, max_warp_sort_length); }
+
+void sort(Builder& T, const SortJob& job, const Target& target) {
   const Expr& length = job.input.length;
-  const int items = job.input.key_bytes == 8 ? 8 : 16;
-  std::vector<Case> cases = {{length <= max_network_length, [&] { sort_within_warps(T, job); }}};
-  for (const SortTile tile : {SortTile{64, items}, {256, items}, {512, items}})
-    cases.push_back({length <= tile.size(), [&, tile] { sort_within_blocks(T, job, tile); }});
-  cases.push_back({true, [&] { sort_across_blocks(T, job, {256, items}); }});
+  std::vector<Case> cases = {{length <= max_warp_sort_length, [&] { sort_within_warps(T, job); }}};
+  // A network of single words takes fewer instructions than a radix sort, and one of wider entries more.
+  if (packs_in_one_word(job.input, 13)) {
+    for (const int threads : {256, 512})
+      cases.push_back({length <= 16 * threads, [&, threads] { sort_by_network(T, job, threads, 16, 16 * threads); }});
+  } else {
+    for (const int threads : {64, 128, 256, 512})
+      cases.push_back({length <= threads * TileSorter::items_for(job.input.bytes()),
+                       [&, threads] { sort_within_blocks(T, job, threads); }});
+  }
+  cases.push_back({true, [&] { sort_across_blocks(T, job, target); }});
   choose(T, cases);
 }
 
 }  // namespace tilepp::ops
+
+void tilepp::library::sort(Builder& T, const std::vector<LibraryOperand>& operands, const SortOptions& options,
+                           const Location& where) {
+  ops::CallRecorder call(T, ops::sort_definition, operands, where);
+  const std::vector<ir::View> x = call.sources(0, true);
+  const int axis = dsl::axis_of(x[0], options.dim, where);
+  dsl::check_same_shape(call.trace, call.name, x[0], call.destinations(1, x.size())[0], where);
+  if (operands.size() > 2) {
+    const ir::View indices = call.integer_destination(2, "indices");
+    dsl::check_same_shape(call.trace, call.name, x[0], indices, where);
+    dsl::check_index_range(call.trace, call.name, x[0], axis, indices, where);
+  }
+  call.finish({axis, options.descending ? 1 : 0});
+}

@@ -1,121 +1,262 @@
-// A bitonic network over registers and lanes. Comparing indices too makes it stable.
+#include "ops/sorting_network.h"
 
 #include <bit>
 
-#include "ops/sort.h"
-#include "ops/tiling.h"
+#include "ops/monoid.h"
 
 namespace tilepp::ops {
 namespace {
 
-constexpr int network_threads = 128;
-constexpr int items = max_network_length / warp_size;
+bool is_order_enough(const Entries& input) { return input.code.is_exact() && !input.tag_dtype; }
+
+}  // namespace
+
+bool packs_in_one_word(const Entries& input, int index_bits) {
+  return input.code.bits() + (is_order_enough(input) ? 0 : index_bits) <= 32;
+}
 
 /// One thread's part of a line: places `lane * items` to `lane * items + items - 1`.
-class Network {
+class SortingNetwork::Thread {
  public:
-  Network(Builder& builder, DType key_dtype, const Expr& lane)
-      : keys(builder.alloc_local({items}, key_dtype, "keys")),
-        indices(builder.alloc_local({items}, u32, "indices")),
-        T(builder),
-        lane_(lane) {}
+  Thread(const SortingNetwork& network, const Expr& thread)
+      : lanes(index_t{1} << network.shape_.log_lanes),
+        lane(thread & (lanes - 1)),
+        row(thread >> network.shape_.log_lanes),
+        is_working(thread < network.working_threads_),
+        T(network.T),
+        network_(network),
+        items_(network.shape_.items),
+        thread_(thread),
+        own(allocate()) {}
+
+  Regions allocate() const {
+    Regions arrays;
+    for (const DType dtype : network_.dtypes_) arrays.push_back(T.alloc_local({items_}, dtype, "entries"));
+    return arrays;
+  }
+
+  /// The entry at `position`; or past the end, one that comes after all others.
+  Values entry(const Expr& line, const Expr& position) const {
+    const Entries& input = network_.job_.input;
+    const Expr exists = is_working && line < input.lines && position < input.length;
+    return either_of(exists, network_.packed(input.key(line, position), position), network_.last());
+  }
+
+  /// Neighbouring lanes take neighbouring elements, in whatever places.
+  void load(const Regions& arrays, const Expr& line, const Expr& first) const {
+    for (auto i : T.Unroll(items_)) store_at(arrays, {i}, entry(line, first + i * lanes + lane));
+  }
 
   /// Each merge first compares mirrored places, so that all runs rise.
-  void sort(int length) const {
-    for (int run = 2; run <= length; run *= 2) {
-      exchange(run - 1);
-      for (int distance = run / 4; distance > 0; distance /= 2) exchange(distance);
+  void sort_in_thread(const Regions& arrays) const {
+    for (int run = 2; run <= items_; run *= 2) {
+      exchange_in_thread(arrays, run - 1);
+      merge_in_thread(arrays, run / 4);
     }
   }
 
-  Region keys;
-  Region indices;
+  void merge_in_thread(const Regions& arrays, int distance) const {
+    for (; distance > 0; distance /= 2) exchange_in_thread(arrays, distance);
+  }
+
+  /// With `keeps_first`, only the line's first lane is right in the end.
+  void merge_lanes(bool keeps_first) const {
+    for (auto level : T.Serial(network_.shape_.log_lanes)) {
+      const Expr distance = T.let(1 << level, "distance");
+      exchange_between_lanes(keeps_first ? distance : 2 * distance - 1, distance, true);
+      if (!keeps_first) {
+        for (auto step : T.Serial(level)) {
+          const Expr nearer = T.let(distance >> (step + 1), "distance");
+          exchange_between_lanes(nearer, nearer, false);
+        }
+      }
+      merge_in_thread(own, items_ / 2);
+    }
+  }
+
+  /// Of these and as many `others`, both sorted, keeps the first, sorted.
+  void keep_first(const Regions& others) const {
+    for (auto i : T.Unroll(items_)) {
+      const Values other = elements_at(others, {items_ - 1 - i});
+      const Values held = elements_at(own, {i});
+      store_at(own, {i}, either_of(network_.precedes(other, held), other, held));
+    }
+    merge_in_thread(own, items_ / 2);
+  }
+
+  void share() const {
+    if (network_.shape_.most_lanes > warp_size) T.sync_threads();
+    T.If(is_working, [&] {
+      for (auto i : T.Unroll(items_))
+        store_at(network_.shared_, {network_.slot(thread_ * items_ + i)}, elements_at(own, {i}));
+    });
+  }
+
+  Expr lanes;
+  Expr lane;
+  Expr row;
+  Expr is_working;
 
  private:
-  Expr precedes(const Expr& key, const Expr& index, const Expr& other_key, const Expr& other_index) const {
-    if (keys.dtype() == u64) return T.if_then_else(key == other_key, index < other_index, key < other_key);
-    return (T.cast(key, u64) << 32 | index) < (T.cast(other_key, u64) << 32 | other_index);
-  }
-
   /// Orders each place and the one that differs from it in the bits of `mask`.
-  void exchange(int mask) const {
+  void exchange_in_thread(const Regions& arrays, int mask) const {
     const auto top_bit = static_cast<int>(std::bit_floor(static_cast<unsigned>(mask)));
-    mask < items ? exchange_in_thread(mask, top_bit) : exchange_between_lanes(mask, top_bit);
-  }
-
-  void exchange_in_thread(int mask, int top_bit) const {
-    for (auto pair : T.Unroll(items / 2)) {
+    for (auto pair : T.Unroll(items_ / 2)) {
       const Expr low = pair / top_bit * (2 * top_bit) + pair % top_bit;
-      const Expr high = low ^ mask;
-      const Expr swaps = T.let(precedes(keys(high), indices(high), keys(low), indices(low)), "swaps");
-      for (const Region& array : {keys, indices}) {
-        const Expr first = array(low);
-        const Expr second = array(high);
-        array(low) = T.if_then_else(swaps, second, first);
-        array(high) = T.if_then_else(swaps, first, second);
-      }
+      const Values first = elements_at(arrays, {low});
+      const Values second = elements_at(arrays, {low ^ mask});
+      const bool is_one_word = arrays.size() == 1 && arrays[0].dtype() == u32;
+      const Expr swaps = is_one_word ? Expr(false) : T.let(network_.precedes(second, first), "swaps");
+      store_at(arrays, {low}, is_one_word ? Values{T.min(first[0], second[0])} : either_of(swaps, second, first));
+      store_at(arrays, {low ^ mask},
+               is_one_word ? Values{T.max(first[0], second[0])} : either_of(swaps, first, second));
     }
   }
 
-  void exchange_between_lanes(int mask, int top_bit) const {
-    const Region other_keys = T.alloc_local({items}, keys.dtype(), "other_keys");
-    const Region other_indices = T.alloc_local({items}, u32, "other_indices");
-    for (auto i : T.Unroll(items)) {
-      other_keys(i) = T.shuffle_xor(keys(i ^ (mask % items)), mask / items);
-      other_indices(i) = T.shuffle_xor(indices(i ^ (mask % items)), mask / items);
-    }
-    const Expr is_low = (lane_ & (top_bit / items)) == 0;
-    for (auto i : T.Unroll(items)) {
-      const Expr takes = T.let(precedes(other_keys(i), other_indices(i), keys(i), indices(i)) == is_low, "takes");
-      keys(i) = T.if_then_else(takes, other_keys(i), keys(i));
-      indices(i) = T.if_then_else(takes, other_indices(i), indices(i));
+  void exchange_between_lanes(const Expr& mask, const Expr& top_bit, bool mirrors) const {
+    const Regions others = allocate();
+    const auto facing = [&](const Expr& i) { return mirrors ? items_ - 1 - i : i; };
+    const auto by_shuffles = [&] {
+      for (auto i : T.Unroll(items_))
+        for (size_t k = 0; k < own.size(); ++k) others[k](i) = T.shuffle_xor(own[k](facing(i)), mask);
+    };
+    const auto through_shared_memory = [&] {
+      const int threads = network_.working_threads_;
+      T.sync_threads();
+      T.If(is_working, [&] {
+        for (auto i : T.Unroll(items_)) store_at(network_.shared_, {i * threads + thread_}, elements_at(own, {i}));
+      });
+      T.sync_threads();
+      for (auto i : T.Unroll(items_))
+        store_at(others, {i},
+                 elements_at(network_.shared_, {facing(i) * threads + ((thread_ ^ mask) & (threads - 1))}));
+    };
+    choose(T,
+           {{network_.shape_.most_lanes <= warp_size || mask < warp_size, by_shuffles}, {true, through_shared_memory}});
+    const Expr is_low = T.let((thread_ & top_bit) == 0, "is_low");
+    for (auto i : T.Unroll(items_)) {
+      const Values other = elements_at(others, {i});
+      const Values held = elements_at(own, {i});
+      store_at(own, {i}, either_of(T.let(network_.precedes(other, held) == is_low, "takes"), other, held));
     }
   }
 
   Builder& T;
-  Expr lane_;
+  const SortingNetwork& network_;
+  int items_;
+  Expr thread_;
+
+ public:
+  Regions own;
 };
 
-void launch(Builder& T, const SortJob& job, int length) {
-  const Entries& input = job.input;
-  const int lanes = length / items;
-  const int lines = network_threads / lanes;
-  for (auto block : T.Kernel(T.ceildiv(input.lines, lines), {.threads = network_threads})) {
-    // The results go through shared memory, so that neighbouring lanes write neighbouring elements.
-    const Region keys = T.alloc_shared({lines, length}, input.key_dtype(), "sorted_keys");
-    const Region indices = T.alloc_shared({lines, length}, u32, "sorted_indices");
-    for (auto thread : T.Threads()) {
-      const Expr row = thread / lanes;
-      const Expr lane = thread % lanes;
-      const Network network(T, input.key_dtype(), lane);
-      for (auto i : T.Unroll(items)) {
-        network.keys(i) = input.key(block * lines + row, i * lanes + lane);
-        network.indices(i) = input.index(block * lines + row, i * lanes + lane);
-      }
-      network.sort(length);
-      for (auto i : T.Unroll(items)) {
-        keys(row, lane * items + i) = network.keys(i);
-        indices(row, lane * items + i) = network.indices(i);
-      }
-    }
-    for (auto [row, i] : T.Parallel(lines, length)) {
-      const Expr line = block * lines + row;
-      const Expr position = i;
-      const Expr key = keys(row, i);
-      const Expr index = indices(row, i);
-      T.If(line < input.lines, [&] { job.output(line, position, key, index); });
-    }
+SortingNetwork::SortingNetwork(Builder& builder, const SortJob& job, const NetworkShape& shape, bool needs_indices)
+    : T(builder),
+      job_(job),
+      shape_(shape),
+      working_threads_(static_cast<int>(std::bit_floor(static_cast<unsigned>(shape.threads)))),
+      has_indices_(needs_indices || !is_order_enough(job.input)) {
+  const int bits = job.input.code.bits() + (has_indices_ ? shape.index_bits : 0);
+  dtypes_ = bits <= 32 ? std::vector{u32} : bits <= 64 ? std::vector{u64} : std::vector{u64, u32};
+  for (const DType dtype : dtypes_) {
+    shared_.push_back(T.alloc_shared({slot(working_threads_ * shape.items)}, dtype, "sorted"));
+    T.annotate_layout(shared_.back(), Swizzle{});
   }
 }
 
-}  // namespace
+Values SortingNetwork::packed(const Expr& key, const Expr& index) const {
+  const Expr order = T.cast(job_.input.code.order_of(key), dtypes_[0]);
+  if (!has_indices_) return {order};
+  if (dtypes_.size() == 2) return {order, T.cast(index, u32)};
+  return {order << (dtypes_[0] == u64 ? 32 : shape_.index_bits) | T.cast(T.cast(index, u32), dtypes_[0])};
+}
 
-void sort_within_warps(Builder& T, const SortJob& job) {
-  std::vector<Case> cases;
-  for (const int length : {8, 32, 64, 128})
-    cases.push_back({job.input.length <= length, [&, length] { launch(T, job, length); }});
-  cases.push_back({true, [&] { launch(T, job, max_network_length); }});
-  choose(T, cases);
+Values SortingNetwork::last() const {
+  Values words;
+  for (const DType dtype : dtypes_) words.push_back(T.cast(~uint64_t{0}, dtype));
+  return words;
+}
+
+Expr SortingNetwork::precedes(const Values& a, const Values& b) const {
+  return a.size() == 1 ? a[0] < b[0] : T.if_then_else(a[0] == b[0], a[1] < b[1], a[0] < b[0]);
+}
+
+void SortingNetwork::write(const Expr& line, const Expr& position, const Expr& number) const {
+  const Entries& input = job_.input;
+  T.If(line < input.lines && position < job_.kept, [&] {
+    const Values words = elements_at(shared_, {slot(number)});
+    const int low_bits = !has_indices_ || words.size() == 2 ? 0 : dtypes_[0] == u64 ? 32 : shape_.index_bits;
+    const Expr order = T.let(T.cast(words[0] >> low_bits, input.code.key_dtype()), "order");
+    if (!has_indices_) return job_.output.key(line, position, order);
+    const Expr index =
+        T.let(T.cast(words.size() == 2 ? words[1] : words[0] & ((uint64_t{1} << low_bits) - 1), u32), "index");
+    job_.output.key(line, position, T.let(input.code.restored(order, input.key(line, index)), "key"));
+    if (input.tag_dtype) job_.output.tag(line, position, input.tag(line, index));
+  });
+}
+
+void SortingNetwork::sort(const Expr& first_line) const {
+  for (auto number : T.Threads()) {
+    const Thread thread(*this, number);
+    thread.load(thread.own, first_line + thread.row, 0);
+    thread.sort_in_thread(thread.own);
+    thread.merge_lanes(false);
+    thread.share();
+  }
+  const Expr log_length = shape_.log_lanes + std::countr_zero(static_cast<unsigned>(shape_.items));
+  // Neighbouring threads write neighbouring elements, one each.
+  for (auto thread : T.Threads()) {
+    for (auto number : T.Serial(thread, working_threads_ * shape_.items, shape_.threads))
+      write(first_line + (number >> log_length), number & ((index_t{1} << log_length) - 1), number);
+  }
+}
+
+void SortingNetwork::keep_few(const Expr& first_line) const {
+  for (auto number : T.Threads()) {
+    const Thread thread(*this, number);
+    const Expr chunk = thread.lanes * shape_.items;
+    thread.load(thread.own, first_line + thread.row, 0);
+    thread.sort_in_thread(thread.own);
+    for (auto first : T.Serial(chunk, job_.input.length, chunk)) {
+      const Regions more = thread.allocate();
+      thread.load(more, first_line + thread.row, first);
+      thread.sort_in_thread(more);
+      thread.keep_first(more);
+    }
+    thread.merge_lanes(true);
+    thread.share();
+  }
+  for (auto [row, i] : T.Parallel(lines(), shape_.items))
+    write(first_line + row, i, (row << shape_.log_lanes) * shape_.items + i);
+}
+
+void SortingNetwork::sort_in_batches(const Expr& line) const {
+  const int half = shape_.items / 2;
+  const int batch = working_threads_ * half;
+  Regions written;
+  for (const DType dtype : dtypes_) written.push_back(T.alloc_local({1}, dtype, "last_written"));
+  store_at(written, {0}, last());
+  for (auto done : T.Serial(0, job_.kept, batch)) {
+    for (auto first : T.Serial(0, job_.input.length, batch)) {
+      // Half of the network holds the best so far, and half the next entries that no earlier batch has taken.
+      for (auto number : T.Threads()) {
+        const Thread thread(*this, number);
+        for (auto i : T.Unroll(half)) {
+          const Expr place = i * working_threads_ + thread.lane;
+          const Values next = thread.entry(line, first + place);
+          store_at(thread.own, {i}, either_of(first > 0, elements_at(shared_, {slot(place)}), last()));
+          store_at(thread.own, {half + i},
+                   either_of(done == 0 || precedes(elements_at(written, {0}), next), next, last()));
+        }
+        T.sync_threads();
+        thread.sort_in_thread(thread.own);
+        thread.merge_lanes(false);
+        thread.share();
+      }
+    }
+    for (auto i : T.Parallel(batch)) write(line, done + i, i);
+    store_at(written, {0}, elements_at(shared_, {slot(batch - 1)}));
+  }
 }
 
 }  // namespace tilepp::ops

@@ -33,9 +33,34 @@ std::vector<Expr> unflatten(const Expr& position, std::span<const Expr> extents)
 
 Expr padded(const Expr& extent) { return Builder::ceildiv(extent, 16) * 16; }
 
+void require(Builder& T, const Expr& condition, std::string_view message, const Values& values) {
+  ir::Text text;
+  for (const Expr& value : values) {
+    const size_t hole = message.find("{}");
+    text.pieces.emplace_back(message.substr(0, hole));
+    text.values.push_back(dsl::unwrap(T.trace(), value, {}));
+    message.remove_prefix(hole + 2);
+  }
+  text.pieces.emplace_back(message);
+  const ir::Expr holds = dsl::unwrap(T.trace(), condition, {});
+  if (as_integer(holds) != 1) dsl::emit(T.trace(), ir::make({}, ir::Require{holds, std::move(text)}));
+}
+
+Expr bits_of(const Expr& value) {
+  const DType dtype = value.dtype();
+  const DType bits = integer_type(size_of(dtype), false);
+  return Builder::cast(is_float(dtype) ? Builder::reinterpret(value, bits) : Builder::cast(value, bits),
+                       bits == u64 ? u64 : u32);
+}
+
+Expr from_bits(const Expr& bits, DType dtype) {
+  const Expr own = Builder::cast(bits, integer_type(size_of(dtype), false));
+  return is_float(dtype) ? Builder::reinterpret(own, dtype) : Builder::cast(own, dtype);
+}
+
 Expr is_inside(Builder& T, const Region& region, const std::vector<Expr>& indices) {
   std::vector<ir::Expr> unwrapped;
-  for (const Expr& index : indices) unwrapped.push_back(dsl::unwrap(T.trace(), index, {}));
+  for (const Expr& index : indices) unwrapped.push_back(dsl::unwrap(T.trace(), Builder::cast(index, i64), {}));
   return dsl::wrap(T.trace(), lower::AccessPtr(dsl::unwrap(region), ir::reads).inside(unwrapped));
 }
 
@@ -46,6 +71,11 @@ bool is_dense(const Region& region) {
                                            [](const ir::Expr& a, const ir::Expr& b) { return same(a, b); });
 }
 
+bool is_column_major(const Region& region) {
+  const std::vector<ir::Expr> strides = lower::normalize(dsl::unwrap(region)).strides;
+  return strides.size() > 1 && as_integer(strides.back()) != 1 && as_integer(strides[strides.size() - 2]) == 1;
+}
+
 Region merged(Builder& T, const Region& region, int first, int last) {
   const ir::View& view = dsl::unwrap(region);
   std::vector<ir::Expr> shape(view->shape.begin(), view->shape.begin() + first);
@@ -54,11 +84,14 @@ Region merged(Builder& T, const Region& region, int first, int last) {
   return dsl::wrap(T.trace(), reshaped(view, std::move(shape), view->dtype));
 }
 
-int merge_around(Builder& T, std::initializer_list<Region*> regions, int axis) {
-  if (!std::ranges::all_of(regions, [](const Region* region) { return is_dense(*region); })) return axis;
-  for (Region* region : regions) {
-    if (region->rank() - axis > 2) *region = merged(T, *region, axis + 1, region->rank());
-    if (axis > 1) *region = merged(T, *region, 0, axis);
+int merge_around(Builder& T, std::initializer_list<Regions*> regions, int axis) {
+  if (!std::ranges::all_of(regions, [](const Regions* some) { return std::ranges::all_of(*some, is_dense); }))
+    return axis;
+  for (Regions* some : regions) {
+    for (Region& region : *some) {
+      if (region.rank() - axis > 2) region = merged(T, region, axis + 1, region.rank());
+      if (axis > 1) region = merged(T, region, 0, axis);
+    }
   }
   return std::min(axis, 1);
 }
@@ -89,6 +122,12 @@ Region Tiling::tile(const Region& region, const std::vector<Expr>& place) const 
                                          : Subscript(slice(place[axis] * size, size)));
   }
   return region.sliced(subscripts);
+}
+
+Regions Tiling::tiles(const Regions& regions, const std::vector<Expr>& place) const {
+  Regions parts;
+  for (const Region& region : regions) parts.push_back(tile(region, place));
+  return parts;
 }
 
 }  // namespace tilepp::ops

@@ -11,6 +11,10 @@ namespace tilepp::ops {
 
 inline constexpr int warp_size = 32;
 
+using Regions = std::vector<Region>;
+/// The elements of zipped regions at one place, or the indices of a place.
+using Values = std::vector<Expr>;
+
 struct Case {
   Expr applies;
   std::function<void()> trace;
@@ -25,14 +29,23 @@ std::vector<Expr> unflatten(const Expr& position, std::span<const Expr> extents)
 /// `extent`, rounded up so that rows of a temporary start at multiples of 16 bytes, and one variant serves all sizes.
 Expr padded(const Expr& extent);
 
+/// Ends the run unless `condition` holds. The message has a `{}` for each of `values`.
+void require(Builder& T, const Expr& condition, std::string_view message, const Values& values = {});
+
+/// A value's bits as a u32, or as a u64 if it has 8 bytes; and back.
+Expr bits_of(const Expr& value);
+Expr from_bits(const Expr& bits, DType dtype);
+
 /// Whether the element is inside the region, and inside all that the region is a part of.
 Expr is_inside(Builder& T, const Region& region, const std::vector<Expr>& indices);
 /// Whether the region is all of a dense tensor, so that any reshape of it is free.
 bool is_dense(const Region& region);
+/// Whether neighbours in memory lie along the last axis but one.
+bool is_column_major(const Region& region);
 /// A dense region with its axes from `first` up to `last` as one.
 Region merged(Builder& T, const Region& region, int first, int last);
 /// If all regions are dense, merges the axes before `axis`, and those after it. Returns where `axis` is then.
-int merge_around(Builder& T, std::initializer_list<Region*> regions, int axis);
+int merge_around(Builder& T, std::initializer_list<Regions*> regions, int axis);
 
 /// Cuts a shape into tiles, which are numbered in row-major order.
 class Tiling {
@@ -50,6 +63,7 @@ class Tiling {
   std::vector<Expr> place_of(const Expr& number) const;
   /// Tiles at the edges overhang.
   Region tile(const Region& region, const std::vector<Expr>& place) const;
+  Regions tiles(const Regions& regions, const std::vector<Expr>& place) const;
 
  private:
   Builder& T;

@@ -1,8 +1,12 @@
-#include "ops/top_k.h"
+// T.topk. It finds the last selected key a digit at a time, gathers the `k` entries in their order, and sorts those.
 
-#include "ops/scan.h"
+#include <algorithm>
+
+#include "dsl/regions.h"
+#include "ops/copy.h"
+#include "ops/look_back.h"
+#include "ops/onesweep.h"
 #include "ops/sort.h"
-#include "ops/tiling.h"
 
 namespace tilepp::ops {
 namespace {
@@ -10,34 +14,33 @@ namespace {
 constexpr SortTile small_tile{64, 16};
 constexpr SortTile large_tile{256, 16};
 
-/// What is known of the last selected key: it starts like `prefix`, and the bits of `open` are still undecided. All
-/// keys that start lower are selected, and the first `ties` of those that start the same.
+/// What is known of the last selected key's order: it starts like `prefix`, and the bits of `open` are still undecided.
+/// All keys that start lower are selected, and the first `ties` of those that start the same.
 struct Cutoff {
   Expr prefix;
   Expr open;
   Expr ties;
 
-  Expr is_tie(const Expr& key) const { return key - prefix <= open; }
+  Expr is_tie(const Expr& order) const { return order - prefix <= open; }
 };
 
 /// The next digit of a cutoff.
 struct Choice {
   Expr digit;
   Expr ties;
-  Expr takes_all;  ///< Of the keys with this digit, so that later digits do not matter.
+  Expr count;  ///< Of the keys with this digit.
 };
 
-Expr shift_of(const Entries& input, const Expr& pass) { return (input.key_bytes - 1 - pass) * digit_bits; }
 Expr shifted(const Entries& input, const Expr& digit, const Expr& shift) {
-  return Builder::cast(digit, input.key_dtype()) << shift;
+  return Builder::cast(digit, input.code.key_dtype()) << shift;
 }
 
 /// In a block: the digit at which the running count reaches `wanted`.
 Choice choose_digit(Builder& T, const Region& counts, const Expr& wanted) {
-  const Region before = T.alloc_fragment({digit_count}, u32, "before");
+  const Region before = T.alloc_fragment(counts.extents(), u32, "before");
   const Region found = T.alloc_shared({3}, u32, "found");
   T.cumsum(counts, before, {.exclusive = true});
-  for (auto digit : T.Parallel(digit_count)) {
+  for (auto digit : T.Parallel(counts.shape(0))) {
     const Expr count = counts(digit);
     const Expr ties = wanted - before(digit);
     T.If(before(digit) < wanted && ties <= count, [&] {
@@ -46,29 +49,27 @@ Choice choose_digit(Builder& T, const Region& counts, const Expr& wanted) {
       found(2) = count;
     });
   }
-  return {T.let(found(0), "digit"), T.let(found(1), "ties"), T.let(found(1) == found(2), "takes_all")};
+  return {T.let(found(0), "digit"), T.let(found(1), "ties"), T.let(found(2), "count")};
 }
 
-/// One block's tile of a line's keys, in registers.
+/// One block's tile of a line's keys, in registers. Places past the end tie with the last key, and lose by their place.
 class KeyTile {
  public:
-  KeyTile(Builder& builder, const Entries& input, const SortTile& tile, const Expr& block, const Expr& tiles)
-      : line(builder.let(block / tiles, "line")),
-        number(builder.let(block % tiles, "tile")),
-        T(builder),
+  KeyTile(Builder& builder, const Entries& input, int size, const Expr& line, const Expr& number)
+      : T(builder),
         input_(input),
-        size_(tile.size()),
-        keys_(T.alloc_fragment({size_}, input.key_dtype(), "keys")) {
-    for (auto i : T.Parallel(size_)) keys_(i) = input.key(line, number * size_ + i);
+        size_(size),
+        line_(line),
+        start_(number * size),
+        keys_(T.alloc_fragment({size}, input.code.key_dtype(), "keys")) {
+    for (auto i : T.Parallel(size)) keys_(i) = input.key_if(start_ + i < input.length, line, start_ + i);
   }
 
-  /// Of the keys that tie with the cutoff, by their digit at `shift`.
-  Region count_digits(const Cutoff& cutoff, const Expr& shift) const {
-    const Region counts = T.alloc_shared({digit_count}, u32, "counts");
-    T.clear(counts);
+  /// Adds the keys that tie with the cutoff to `counts`, by their digit at `shift`.
+  void count_digits(const Cutoff& cutoff, const Expr& shift, int width, const Region& counts) const {
     for (auto i : T.Parallel(size_))
-      T.If(cutoff.is_tie(keys_(i)), [&] { T.atomic_add(counts(digit_of(keys_(i), shift)), 1); });
-    return counts;
+      T.If(start_ + i < input_.length && cutoff.is_tie(order_at(i)),
+           [&] { T.atomic_add(counts(input_.code.digit_of(keys_(i), shift, width)), 1); });
   }
 
   /// For each key, 1 if it is below the cutoff, and `tie` if it ties. One sum then counts both.
@@ -76,57 +77,62 @@ class KeyTile {
   Region marks(const Cutoff& cutoff) const {
     const Region marks = T.alloc_fragment({size_}, u32, "marks");
     for (auto i : T.Parallel(size_))
-      marks(i) = T.if_then_else(keys_(i) < cutoff.prefix, 1U,
-                                T.if_then_else(keys_(i) <= (cutoff.prefix | cutoff.open), tie, 0U));
+      marks(i) = T.if_then_else(order_at(i) < cutoff.prefix, 1U, T.if_then_else(cutoff.is_tie(order_at(i)), tie, 0U));
     return marks;
   }
 
   /// Writes the selected entries in their order, after `earlier` others. `earlier_ties` keys have tied before.
-  void write_selected(const Cutoff& cutoff, const Expr& earlier, const Expr& earlier_ties,
+  void write_selected(const Cutoff& cutoff, const Region& before, const Expr& earlier, const Expr& earlier_ties,
                       const EntryWriter& output) const {
-    const Region before = marks(cutoff);
-    T.cumsum(before, {.exclusive = true});
     for (auto i : T.Parallel(size_)) {
-      T.If(keys_(i) <= (cutoff.prefix | cutoff.open), [&] {
+      T.If(order_at(i) <= (cutoff.prefix | cutoff.open), [&] {
         const Expr ties = earlier_ties + before(i) / tie;
-        T.If(keys_(i) < cutoff.prefix || ties < cutoff.ties, [&] {
+        T.If(order_at(i) < cutoff.prefix || ties < cutoff.ties, [&] {
           const Expr position = T.let(earlier + before(i) % tie + T.min(ties, cutoff.ties), "position");
-          output(line, position, keys_(i), input_.index(line, number * size_ + i));
+          output.key(line_, position, keys_(i));
+          output.tag(line_, position, input_.tag(line_, start_ + i));
         });
       });
     }
   }
 
-  Expr line;
-  Expr number;
-
  private:
+  Expr order_at(const Expr& i) const { return input_.code.order_of(keys_(i)); }
+
   Builder& T;
   const Entries& input_;
   int size_;
+  Expr line_;
+  Expr start_;
   Region keys_;
 };
 
 /// Keeps the first `k` of each tile, in one launch. Returns how many that leaves in a line.
 Expr select_within_tiles(Builder& T, const Entries& input, const Expr& k, const SortTile& size,
                          const EntryWriter& output) {
+  constexpr int width = 8;
   const Expr tiles = T.let(T.ceildiv(input.length, size.size()), "tiles");
   const auto kept_by = [&](const Expr& tile) { return T.min(k, input.length - tile * size.size()); };
   for (auto block : T.Kernel(input.lines * tiles, {.threads = size.threads})) {
-    const KeyTile tile(T, input, size, block, tiles);
-    Var prefix = T.alloc_var(input.key_dtype(), 0, "prefix");
-    Var open = T.alloc_var(input.key_dtype(), input.last_key(), "open");
-    Var ties = T.alloc_var(u32, kept_by(tile.number), "ties");
-    for (auto pass : T.Serial(input.key_bytes)) {
-      const Expr shift = shift_of(input, pass);
-      const Region counts = tile.count_digits({prefix, open, ties}, shift);
+    const Expr number = T.let(block % tiles, "tile");
+    const KeyTile tile(T, input, size.size(), T.let(block / tiles, "line"), number);
+    Var prefix = T.alloc_var(input.code.key_dtype(), 0, "prefix");
+    Var open = T.alloc_var(input.code.key_dtype(), input.code.last(), "open");
+    Var ties = T.alloc_var(u32, kept_by(number), "ties");
+    for (auto shift : T.Serial(input.code.bits() - width, -1, -width)) {
+      const Region counts = T.alloc_shared({1 << width}, u32, "counts");
+      T.clear(counts);
+      tile.count_digits({prefix, open, ties}, shift, width, counts);
       const Choice choice = choose_digit(T, counts, ties);
       prefix |= shifted(input, choice.digit, shift);
       open = shifted(input, 1, shift) - 1;
       ties = choice.ties;
-      T.If(choice.takes_all, [&] { T.Break(); });
+      T.If(choice.ties == choice.count, [&] { T.Break(); });
     }
-    tile.write_selected({prefix, open, ties}, T.cast(tile.number * k, u32), 0U, output);
+    const Cutoff cutoff{prefix, open, ties};
+    const Region before = tile.marks(cutoff);
+    T.cumsum(before, {.exclusive = true});
+    tile.write_selected(cutoff, before, T.cast(number * k, u32), 0U, output);
   }
   return (tiles - 1) * k + kept_by(tiles - 1);
 }
@@ -150,90 +156,171 @@ Expr select_in_rounds(Builder& T, const Entries& input, const Expr& k, const Ent
   return set;
 }
 
-/// For a large `k`: all tiles of a line find its cutoff together, with a pass over the line for each digit.
+/// For a large `k`: all tiles of a line find its cutoff together. After the first digit, the keys that may still be
+/// selected are set aside as candidates, and the other digits read only those. A line with too many stays where it is.
 class LineSelector {
  public:
-  LineSelector(Builder& builder, const Entries& input)
+  LineSelector(Builder& builder, const Entries& input, const Expr& k, const Target& target)
       : T(builder),
         input_(input),
+        k_(k),
+        width_(std::min(input.code.bits(), 12)),
         tiles_(T.let(T.ceildiv(input.length, large_tile.size()), "tiles")),
-        cutoffs_(T.alloc_global({input.lines, 2}, u64, "cutoffs")) {}
+        together_(T.let(T.clamp(input.lines * tiles_ / (4 * target.multiprocessors), 1, 16), "together")),
+        room_(T.let(T.min(k + input.length / 4, input.length - 1), "room")),
+        candidates_(T, input, 1, room_),
+        cutoffs_(T.alloc_global({input.lines, 4}, u64, "cutoffs")),
+        counts_(T.alloc_global({input.lines, 1 << width_}, u32, "digit_counts")) {}
 
-  void find_cutoffs(const Expr& k) const {
-    const Region counts = T.alloc_global({input_.lines, digit_count}, u32, "digit_counts");
-    for (auto line : T.Kernel(input_.lines, {.threads = digit_count})) reset(line, counts, 0, k);
-    for (auto pass : T.Serial(input_.key_bytes)) {
-      const Expr shift = T.let(shift_of(input_, pass), "shift");
-      for_each_tile(shifted(input_, digit_count, shift) - 1, [&](const KeyTile& tile, const Cutoff& cutoff) {
-        const Region own = tile.count_digits(cutoff, shift);
-        for (auto digit : T.Parallel(digit_count))
-          T.If(own(digit) > 0, [&] { T.atomic_add(counts(tile.line, digit), own(digit)); });
-      });
-      for (auto line : T.Kernel(input_.lines, {.threads = digit_count})) {
-        const Choice choice = choose_digit(T, counts(line, all), T.let(T.cast(cutoffs_(line, 1), u32), "wanted"));
-        reset(line, counts, cutoffs_(line, 0) | shifted(input_, choice.digit, shift), choice.ties);
-      }
-    }
-  }
-
-  void write_selected(const EntryWriter& output) const {
-    // Two rows for each line: the keys below the cutoff in the tiles before, and those that tie.
-    const Region room = T.alloc_global({input_.lines * 2, T.let(padded(tiles_), "pitch")}, u32, "earlier");
-    const Region earlier = room(all, slice(0, tiles_));
-    for_each_tile(0, [&](const KeyTile& tile, const Cutoff& cutoff) {
-      const Region total = T.alloc_fragment({1}, u32, "total");
-      T.reduce_sum(tile.marks(cutoff), total);
-      earlier(tile.line * 2, tile.number) = total(0) % KeyTile::tie;
-      earlier(tile.line * 2 + 1, tile.number) = total(0) / KeyTile::tie;
-    });
-    scan_long_rows(T, {earlier, earlier, 1, {ir::Combiner::Kind::sum, u32}, false, true});
-    for_each_tile(0, [&](const KeyTile& tile, const Cutoff& cutoff) {
-      const Expr below = T.let(earlier(tile.line * 2, tile.number), "below");
-      tile.write_selected(cutoff, below, T.let(earlier(tile.line * 2 + 1, tile.number), "tied"), output);
-    });
+  void select(const EntryWriter& output) const {
+    const int first_shift = input_.code.bits() - width_;
+    fill(T, counts_, 0);
+    find_digit(first_shift, input_.code.last(), true);
+    if (first_shift == 0) return write_selected(0, false, output);
+    write_selected(first_shift, true, candidates_.writer(0));
+    for (auto above : T.Serial(first_shift, 0, -width_))
+      find_digit(T.let(T.max(above - width_, 0), "shift"), T.let(shifted(input_, 1, above) - 1, "open"), false);
+    write_selected(0, false, output);
   }
 
  private:
-  void reset(const Expr& line, const Region& counts, const Expr& prefix, const Expr& ties) const {
-    cutoffs_(line, 0) = prefix;
-    cutoffs_(line, 1) = ties;
-    T.clear(counts(line, all));
+  // A line's cutoff.
+  static constexpr int prefix_word = 0;
+  static constexpr int ties_word = 1;
+  static constexpr int candidates_word = 2;  ///< How many there are; 0 if they are not set aside.
+
+  Expr word(const Expr& line, int which, DType dtype) const {
+    return T.let(T.cast(cutoffs_(line, which), dtype), "cutoff");
   }
 
-  void for_each_tile(const Expr& open_bits, Callback<void(const KeyTile&, const Cutoff&)> body) const {
-    const Expr open = T.let(T.cast(open_bits, input_.key_dtype()), "open");
-    for (auto block : T.Kernel(input_.lines * tiles_, {.threads = large_tile.threads})) {
-      const KeyTile tile(T, input_, large_tile, block, tiles_);
-      const Expr prefix = T.let(T.cast(cutoffs_(tile.line, 0), input_.key_dtype()), "prefix");
-      body(tile, {prefix, open, T.let(T.cast(cutoffs_(tile.line, 1), u32), "ties")});
+  /// In a kernel: the line's candidates, wherever they are.
+  Entries candidates_of(const Expr& line) const {
+    const Expr count = T.let(T.min(T.cast(word(line, candidates_word, u32), i64), room_), "candidates");
+    Entries entries = candidates_.entries(0, T.let(T.if_then_else(count > 0, count, input_.length), "length"));
+    for (const auto reader : {&Entries::key, &Entries::tag})
+      entries.*reader = [count, aside = entries.*reader, whole = input_.*reader](const Expr& at, const Expr& position) {
+        return Builder::if_then_else(count > 0, aside(at, position), whole(at, position));
+      };
+    return entries;
+  }
+
+  void find_digit(const Expr& shift, const Expr& open, bool is_first) const {
+    const DType key_dtype = input_.code.key_dtype();
+    const Expr groups = T.let(T.ceildiv(tiles_, together_), "groups");
+    for (auto block : T.Kernel(input_.lines * groups, {.threads = large_tile.threads})) {
+      const Expr line = T.let(block / groups, "line");
+      const Entries entries = is_first ? input_ : candidates_of(line);
+      const Expr first = T.let(block % groups * together_, "first_tile");
+      const Expr end = T.let(T.min(first + together_, T.ceildiv(entries.length, large_tile.size())), "end");
+      T.If(first >= end, [&] { T.Continue(); });
+      const Cutoff cutoff{is_first ? T.cast(0, key_dtype) : word(line, prefix_word, key_dtype), open};
+      const Region own = T.alloc_shared({1 << width_}, u32, "counts");
+      T.annotate_layout(own, Swizzle{});
+      T.clear(own);
+      for (auto number : T.Serial(first, end))
+        KeyTile(T, entries, large_tile.size(), line, number).count_digits(cutoff, shift, width_, own);
+      for (auto digit : T.Parallel(1 << width_))
+        T.If(own(digit) > 0, [&] { T.atomic_add(counts_(line, digit), own(digit)); });
+    }
+    for (auto line : T.Kernel(input_.lines, {.threads = large_tile.threads})) {
+      const Choice choice =
+          choose_digit(T, counts_(line, all), is_first ? T.cast(k_, u32) : word(line, ties_word, u32));
+      const Expr digit = shifted(input_, choice.digit, shift);
+      cutoffs_(line, prefix_word) = is_first ? digit : word(line, prefix_word, key_dtype) | digit;
+      cutoffs_(line, ties_word) = choice.ties;
+      const Expr count = k_ - choice.ties + choice.count;
+      if (is_first)
+        cutoffs_(line, candidates_word) = T.if_then_else(count <= room_ && input_.code.bits() > width_, count, 0);
+      T.clear(counts_(line, all));
+    }
+  }
+
+  /// Writes all the candidates if it `sets_aside`, and otherwise the `k` selected entries.
+  void write_selected(int open_bits, bool sets_aside, const EntryWriter& output) const {
+    const LookBack look_back(T, Monoid(T, {u32, u32}), input_.lines, tiles_);
+    look_back.clear();
+    for ([[maybe_unused]] auto block : T.Kernel(input_.lines * tiles_, {.threads = large_tile.threads})) {
+      const Expr ticket = look_back.take_ticket(input_.lines * tiles_);
+      const LookBack::Place place{T.let(ticket / tiles_, "line"), T.let(ticket % tiles_, "tile")};
+      const Expr& line = place.first_line;
+      const Entries entries = sets_aside ? input_ : candidates_of(line);
+      const Expr count = word(line, candidates_word, u32);
+      T.If(sets_aside ? count == 0 : place.tile * large_tile.size() >= entries.length, [&] { T.Continue(); });
+      const Expr ties = word(line, ties_word, u32);
+      const Cutoff cutoff{word(line, prefix_word, input_.code.key_dtype()), shifted(input_, 1, open_bits) - 1,
+                          sets_aside ? count - T.cast(k_, u32) + ties : ties};
+      const KeyTile tile(T, entries, large_tile.size(), line, place.tile);
+      const Region before = tile.marks(cutoff);
+      const Region both = T.alloc_fragment({1}, u32, "both");
+      const Regions totals = {T.alloc_fragment({1}, u32, "below"), T.alloc_fragment({1}, u32, "tied")};
+      T.reduce_sum(before, both);
+      for (auto i : T.Parallel(1)) store_at(totals, {i}, {both(i) % KeyTile::tie, both(i) / KeyTile::tie});
+      const Regions published = look_back.publish(totals, place);
+      T.cumsum(before, {.exclusive = true});
+      const Regions earlier = look_back.wait_for_earlier(published, place, large_tile.threads);
+      const Expr below = T.let(earlier[0](0), "below");
+      tile.write_selected(cutoff, before, below, T.let(earlier[1](0), "tied"), output);
     }
   }
 
   Builder& T;
   const Entries& input_;
+  Expr k_;
+  int width_;  ///< Of a digit.
   Expr tiles_;
-  Region cutoffs_;  ///< Each line's prefix and ties.
+  Expr together_;  ///< The tiles whose digits one block counts.
+  Expr room_;
+  EntryBuffer candidates_;
+  Region cutoffs_;
+  Region counts_;
 };
 
-void select_and_sort(Builder& T, const SortJob& job, const Expr& k) {
+void select_and_sort(Builder& T, const SortJob& job, const Target& target) {
   const Entries& input = job.input;
+  const Expr& k = job.kept;
   const Expr in_rounds = k <= large_tile.size() / 4 || input.length <= large_tile.size();
   const EntryBuffer buffer(T, input, 2, T.if_then_else(in_rounds, T.ceildiv(input.length, large_tile.size()), 1) * k);
   Var set = T.alloc_var(i64, 0, "set");
   choose(T, {{in_rounds, [&] { set = select_in_rounds(T, input, k, buffer); }},
-             {true, [&] {
-                const LineSelector selector(T, input);
-                selector.find_cutoffs(k);
-                selector.write_selected(buffer.writer(0));
-              }}});
-  sort(T, {buffer.entries(T.let(set, "selected"), k), job.output});
+             {true, [&] { LineSelector(T, input, k, target).select(buffer.writer(0)); }}});
+  sort(T, {buffer.entries(T.let(set, "selected"), k), job.output, k}, target);
 }
+
+SortOperands top_k_operands_of(const Call& call) {
+  return {call.sources, call.destinations, call.sources[0].rank() - 1, true};
+}
+
+void top_k(const Call& call) {
+  Builder& T = call.T;
+  const SortJob job = sort_job_for(T, top_k_operands_of(call), call.sources[0]);
+  choose(T, {{job.input.length <= max_warp_sort_length, [&] { sort_within_warps(T, job); }},
+             {true, [&] { select_and_sort(T, job, call.target); }}});
+}
+
+constexpr Definition top_k_definition{
+    {"topk", [](ir::interpreter::Machine& machine,
+                const ir::LibraryCall& call) { interpret_sorted(machine, call, call.sources[0]->rank() - 1, true); }},
+    top_k,
+    [](const Call& call, int threads) { sort_in_block(call.T, top_k_operands_of(call), threads); }};
 
 }  // namespace
-
-void top_k(Builder& T, const SortJob& job, const Expr& k) {
-  choose(T, {{job.input.length <= max_network_length, [&] { sort_within_warps(T, job); }},
-             {true, [&] { select_and_sort(T, job, k); }}});
-}
-
 }  // namespace tilepp::ops
+
+void tilepp::library::topk(Builder& T, const std::vector<LibraryOperand>& operands, const NoOptions& /*options*/,
+                           const Location& where) {
+  ops::CallRecorder call(T, ops::top_k_definition, operands, where);
+  const std::vector<ir::View> x = call.sources(0);
+  const ir::View best = call.destinations(1, x.size())[0];
+  const ir::View indices = call.integer_destination(2, "indices");
+  dsl::check_same_shape(call.trace, call.name, best, indices, where);
+  const int axis = dsl::axis_of(x[0], -1, where);
+  std::vector<ir::Expr> expected = x[0]->shape;
+  if (best->rank() == x[0]->rank()) expected.back() = best->shape.back();
+  dsl::Message message;
+  message << "T.topk takes " << dsl::describe(x[0]) << " with shape " << x[0]->shape << ", but " << dsl::describe(best)
+          << " has shape " << best->shape << "; they may differ only in the last extent, k, which must not be larger";
+  call.trace.check(both(dsl::shapes_equal(expected, best->shape), expected.back() <= x[0]->shape.back()), message,
+                   where);
+  dsl::check_index_range(call.trace, call.name, x[0], axis, indices, where);
+  call.finish();
+}

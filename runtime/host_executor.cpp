@@ -105,7 +105,7 @@ class HostExecutor final : public Executable {
   HostExecutor(const Program& program, std::shared_ptr<CudaBackend> device)
       : Executable(program),
         device_(std::move(device)),
-        host_(compile::lower_program(program)),
+        host_(compile::lower_program(program, device_->target())),
         first_read_(ir::first_place_of<ir::Read>(host_.function.body)),
         binder_(host_.function, slots_),
         body_(resolve_block(host_.function.body)) {}

@@ -53,7 +53,10 @@ struct Target {
   unsigned features;
   int threads_per_sm;
   int blocks_per_sm;
-  int l2_bytes;  ///< Of a typical card.
+  int tensor_flops;  ///< Of one multiprocessor in a cycle, at 16 bits.
+  // Of a typical card.
+  int l2_bytes;
+  int multiprocessors;
 
   bool has(feature::Feature wanted) const { return (features & wanted) != 0; }
   /// Null if no instruction of the family multiplies `operand`.
@@ -63,12 +66,12 @@ struct Target {
 };
 
 inline constexpr Target targets[] = {
-    {"sm_80", 80, 163 << 10, 0, 2048, 32, 40 << 20},
-    {"sm_86", 86, 99 << 10, 0, 1536, 16, 6 << 20},
-    {"sm_89", 89, 99 << 10, feature::ada, 1536, 24, 72 << 20},
-    {"sm_90a", 90, 227 << 10, feature::hopper, 2048, 32, 50 << 20},
-    {"sm_100a", 100, 227 << 10, feature::since_hopper, 2048, 32, 126 << 20},
-    {"sm_120a", 120, 99 << 10, feature::since_hopper, 1536, 24, 96 << 20},
+    {"sm_80", 80, 163 << 10, 0, 2048, 32, 2048, 40 << 20, 108},
+    {"sm_86", 86, 99 << 10, 0, 1536, 16, 512, 6 << 20, 82},
+    {"sm_89", 89, 99 << 10, feature::ada, 1536, 24, 512, 72 << 20, 128},
+    {"sm_90a", 90, 227 << 10, feature::hopper, 2048, 32, 4096, 50 << 20, 132},
+    {"sm_100a", 100, 227 << 10, feature::since_hopper, 2048, 32, 2048, 126 << 20, 148},
+    {"sm_120a", 120, 99 << 10, feature::since_hopper, 1536, 24, 512, 96 << 20, 170},
 };
 
 /// Throws an Error that lists the known names.

@@ -1,6 +1,7 @@
 tilepp_add_library(tune
   SOURCES
     compare.cpp
+    gemm.cpp
     judge.cpp
     memory.cpp
     race.cpp

@@ -82,7 +82,7 @@ double seconds_since_start() { return static_cast<double>(std::clock()) / CLOCKS
 
 Json time_compiles(std::string_view kernel, std::string_view arch, int repeats) {
   const auto compile = [&] {
-    const ir::HostProgram host = compile::lower_program(program_named(kernel));
+    const ir::HostProgram host = compile::lower_program(program_named(kernel), target_named(arch));
     const ir::KernelSource& source = host.kernels.at(0);
     const ir::DeviceKernel lowered = compile::lower_variant(source, source.fast_variant(), target_named(arch));
     return compile::compile_kernels({&lowered, 1}, host.kernels, arch);

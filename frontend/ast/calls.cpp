@@ -114,6 +114,7 @@ Value Translator::operation(const clang::CallExpr* expr, const clang::FunctionDe
     const Value operand = argument->isGLValue() ? address(argument) : object(argument, {});
     const clang::CXXRecordDecl* record = argument->getType()->getAsCXXRecordDecl();
     if (record && record->isLambda()) {
+      operands.emplace_back(Function{record->getLambdaCallOperator()});
       invocation.combine = [this, operand, record, where](const Value& left, const Value& right) {
         Frame combiner = frame_for(record->getLambdaCallOperator(), where);
         combiner.self = operand;

@@ -7,6 +7,7 @@
 
 #include <tilepp/annotated/numeric_limits.h>
 #include <tilepp/annotated/types.h>
+#include <tilepp/library.h>
 #include <tilepp/operation_options.h>
 
 #ifdef __clang__
@@ -43,8 +44,10 @@ using tilepp::MemoryOrder;
 using tilepp::no_block;
 using tilepp::PipelineOptions;
 using tilepp::Role;
-using tilepp::SortOptions;
 using tilepp::Swizzle;
+#define TILEPP_OPTIONS(name, Options, ...) using tilepp::Options;
+TILEPP_LIBRARY(TILEPP_OPTIONS)
+#undef TILEPP_OPTIONS
 using CopyOptions = BasicCopyOptions<builtin::Number>;
 using ScanOptions = BasicScanOptions<builtin::Optional, builtin::Values>;
 using ReduceOptions = BasicReduceOptions<builtin::Values>;
@@ -118,7 +121,7 @@ struct Language {
   template <class E>
   static Region<E> transposed(const Region<E>& base);
 
-  // Operations on regions. On the host, copies, fills and the built-in scans use the whole device.
+  // Operations on regions. On the host they use the whole device.
 
   static void copy(const RegionOrStart auto& source, const RegionOrStart auto& destination, CopyOptions options = {});
   static void fill(const AnyRegion& destination, Scalar auto value);
@@ -165,13 +168,39 @@ struct Language {
     return {values...};
   }
 
-  /// In a kernel: `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition.
+  /// `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition. On the host, leading axes are a batch.
   static void gemm(const AnyRegion& a, const AnyRegion& b, const AnyRegion& c, GemmOptions options = {});
 
-  /// On the host. `indices` holds 32-bit or 64-bit integers.
-  static void sort(const AnyRegion& source, const AnyRegion& values, const AnyRegion& indices,
-                   SortOptions options = {});
-  static void topk(const AnyRegion& source, const AnyRegion& values, const AnyRegion& indices);
+  /// On the host, a source for scans, reductions and sorts: segment `s` of `x` is `offsets(s)` up to `offsets(s + 1)`.
+  template <class E>
+  static Region<E> segments(const Region<E>& x, const AnyRegion& offsets);
+  template <class... E>
+  static Zip<E...> segments(const Zip<E...>& x, const AnyRegion& offsets);
+
+  // The library. <tilepp/library.h> lists each operation's operands.
+
+#define TILEPP_DECLARE(name, Options, fewest, most)                                              \
+  template <class A, class B>                                                                    \
+    requires(fewest <= 2)                                                                        \
+  static void name(const A& a, const B& b, Options options = {}) {                               \
+    name##_values(options, a, operand_beside<A>(b));                                             \
+  }                                                                                              \
+  template <class A, class B, class C>                                                           \
+    requires(fewest <= 3 && 3 <= most && !__is_same(C, Options))                                 \
+  static void name(const A& a, const B& b, const C& c, Options options = {}) {                   \
+    name##_values(options, a, operand_beside<A>(b), operand_beside<A>(c));                       \
+  }                                                                                              \
+  template <class A, class B, class C, class D>                                                  \
+    requires(4 <= most && !__is_same(D, Options))                                                \
+  static void name(const A& a, const B& b, const C& c, const D& d, Options options = {}) {       \
+    name##_values(options, a, operand_beside<A>(b), operand_beside<A>(c), operand_beside<A>(d)); \
+  }
+  TILEPP_LIBRARY(TILEPP_DECLARE)  // NOLINT(bugprone-macro-parentheses)
+#undef TILEPP_DECLARE
+
+#define TILEPP_DECLARE(name, type) static Tuple<type, type, type, type> name(uint64_t seed, uint64_t counter);
+  TILEPP_RANDOM(TILEPP_DECLARE)
+#undef TILEPP_DECLARE
 
   // Atomics. On an element they return its old value.
 
@@ -336,6 +365,10 @@ struct Language {
   static void scan_values(const auto&, const auto&, const auto&, ScanOptions) {}
   static void reduce_values(const auto&, const auto&, const auto&, ReduceOptions) {}
   static void layout_values(const auto&, int, const auto&) {}
+#define TILEPP_DECLARE(name, Options, ...) \
+  static void name##_values(Options, const auto&...) {}
+  TILEPP_LIBRARY(TILEPP_DECLARE)
+#undef TILEPP_DECLARE
 };
 
 }  // namespace builtin

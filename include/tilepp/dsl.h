@@ -5,6 +5,7 @@
 
 #include <tilepp/dsl/arguments.h>
 #include <tilepp/dsl/control.h>
+#include <tilepp/dsl/library_operand.h>
 #include <tilepp/dsl/standard_library.h>
 #include <tilepp/program.h>
 
@@ -102,7 +103,7 @@ class Builder {
   /// Also ends a block, or an iteration of Parallel or Threads.
   void Continue(Location where = TILEPP_CALLER);
 
-  // Operations on regions. On the host, copies, fills and the built-in scans use the whole device.
+  // Operations on regions. On the host they use the whole device.
 
   void copy(const RegionOrStart& source, const RegionOrStart& destination, const CopyOptions& options = {},
             Location where = TILEPP_CALLER);
@@ -161,17 +162,46 @@ class Builder {
     return {Operand(values, Location()).value...};
   }
 
-  /// In a kernel: `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition.
+  /// `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition. On the host, leading axes are a batch.
   void gemm(const Region& a, const Region& b, const Region& c, const GemmOptions& options = {},
             Location where = TILEPP_CALLER);
 
-  /// On the host. `indices` is i32 or i64.
-  void sort(const Region& source, const Region& values, const Region& indices, const SortOptions& options = {},
-            Location where = TILEPP_CALLER);
-  void topk(const Region& source, const Region& values, const Region& indices, Location where = TILEPP_CALLER);
+  /// On the host, a source for scans, reductions and sorts: segment `s` of `x` is `offsets(s)` up to `offsets(s + 1)`.
+  static Region segments(const Region& x, const Region& offsets, Location where = TILEPP_CALLER);
+  template <size_t N>
+  static Zip<N> segments(Zip<N> x, const Region& offsets, Location where = TILEPP_CALLER) {
+    x.regions[0] = segments(x.regions[0], offsets, where);
+    return x;
+  }
 
   /// On the host: waits for the device, and gives the element, which must be inside its region.
   Expr read(const Element& source, Location where = TILEPP_CALLER);
+
+  // The library. <tilepp/library.h> lists each operation's operands.
+
+#define TILEPP_DECLARE(name, Options, fewest, most)                                                            \
+  template <class A, class B>                                                                                  \
+    requires(fewest <= 2)                                                                                      \
+  void name(const A& a, const B& b, const Options& options = {}, Location where = TILEPP_CALLER) {             \
+    library::name(*this, {{a, a}, {a, b}}, options, where);                                                    \
+  }                                                                                                            \
+  template <class A, class B, class C>                                                                         \
+    requires(fewest <= 3 && 3 <= most && !std::is_same_v<C, Options>)                                          \
+  void name(const A& a, const B& b, const C& c, const Options& options = {}, Location where = TILEPP_CALLER) { \
+    library::name(*this, {{a, a}, {a, b}, {a, c}}, options, where);                                            \
+  }                                                                                                            \
+  template <class A, class B, class C, class D>                                                                \
+    requires(4 <= most && !std::is_same_v<D, Options>)                                                         \
+  void name(const A& a, const B& b, const C& c, const D& d, const Options& options = {},                       \
+            Location where = TILEPP_CALLER) {                                                                  \
+    library::name(*this, {{a, a}, {a, b}, {a, c}, {a, d}}, options, where);                                    \
+  }
+  TILEPP_LIBRARY(TILEPP_DECLARE)  // NOLINT(bugprone-macro-parentheses)
+#undef TILEPP_DECLARE
+
+#define TILEPP_DECLARE(name, type) Tuple<4> name(const Operand& seed, const Operand& counter);
+  TILEPP_RANDOM(TILEPP_DECLARE)
+#undef TILEPP_DECLARE
 
   // Atomics. On an element they return its old value.
 

@@ -2,8 +2,8 @@
 
 // The options of `T`'s operations, for both forms of the language. Those that the IR stores are in options.h.
 //
-// The `tilepp` command binds each field of these two headers by its name. Its build finds the names on lines of the
-// form `  Type name = default;`. A struct is a template where each form has its own type for a field.
+// The `tilepp` command binds each field of these two headers, and of library.h, by its name. Its build finds the names
+// on lines of the form `  Type name = default;`. A struct is a template where each form has its own type for a field.
 
 #include <tilepp/options.h>
 
@@ -44,11 +44,6 @@ struct GemmOptions {
   int stage = -1;            ///< 1 puts the gemm off until the loop's next trip, and 0 keeps it in its own.
   int order = 0;             ///< Among gemms that could start, the lowest does.
   int warps_along_m = 0;     ///< How many of the block's warps share the rows of `c`. The others share its columns.
-};
-
-struct SortOptions {
-  int dim = -1;
-  bool descending = false;
 };
 
 template <template <class> class Optional>

@@ -24,6 +24,8 @@ struct KernelOptions {
   bool overlap = true;        ///< Allows gemms to stay in flight across other work, and across a loop's trips.
   bool ping_pong = true;      ///< Allows warpgroups to take turns at the tensor cores.
   bool stage_results = true;  ///< Allows accumulators to leave through shared memory, in whole rows.
+  /// Like `persistent`, but blocks take the grid's from a counter, and those with the most trips first.
+  bool balanced = false;
 
   bool operator==(const KernelOptions&) const = default;
 };

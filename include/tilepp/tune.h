@@ -7,6 +7,7 @@
 //
 // The candidates run on copies of the tensors, so the caller's never change.
 
+#include <tilepp/operation_options.h>
 #include <tilepp/runtime.h>
 
 #include <cstdio>
@@ -84,6 +85,12 @@ struct Tuned {
   Module module;
   TuneReport report;
 };
+
+/// Times each plan that `T.gemm` has at host level for dense tensors like these. Programs that are compiled or exported
+/// afterwards, for this architecture, take the fastest for these dtypes and shapes. Without a GPU it only checks them.
+TuneReport tune_gemm(const Device& device, const Tensor& a, const Tensor& b, const Tensor& c,
+                     const GemmOptions& gemm = {}, const TuneOptions& options = {},
+                     Location where = std::source_location::current());
 
 namespace tuning {
 

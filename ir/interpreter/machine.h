@@ -101,8 +101,7 @@ void execute(Machine& machine, const AtomicRegion& node);
 void execute(Machine& machine, const Scan& node);
 void execute(Machine& machine, const Reduce& node);
 void execute(Machine& machine, const Gemm& node);
-void execute(Machine& machine, const Sort& node);
-void execute(Machine& machine, const TopK& node);
+inline void execute(Machine& machine, const LibraryCall& node) { node.operation->interpret(machine, node); }
 
 [[noreturn]] void refuse(const Location& where, const char* what);
 

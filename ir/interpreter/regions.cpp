@@ -1,83 +1,16 @@
 // Operations on regions. Each reads all that it needs before it writes anything, so regions may overlap.
 
 #include <algorithm>
-#include <cmath>
 
-#include "ir/fail.h"
 #include "ir/identity.h"
-#include "ir/interpreter/machine.h"
+#include "ir/interpreter/elements.h"
 
 namespace tilepp::ir::interpreter {
 namespace {
 
-/// A region's elements in row-major order.
-class Elements {
- public:
-  Elements(Machine& machine, const View& view, Touch touch = Touch::read)
-      : machine_(machine), region_(machine.resolve(view)), offsets_(region_.locate_all(machine.where)) {
-    machine.work += size();
-    machine.overhangs.add(machine.where, view->buffer, touch, std::ranges::count(offsets_, outside));
-  }
-
-  const Region& region() const { return region_; }
-  const Extents& shape() const { return region_.shape(); }
-  size_t size() const { return offsets_.size(); }
-  int64_t offset(size_t i) const { return offsets_[i]; }
-  bool has(size_t i) const { return offsets_[i] != outside; }
-
-  Scalar read(size_t i) const { return has(i) ? machine_.read(region_, offsets_[i]) : Scalar{region_.dtype, 0}; }
-  void write(size_t i, Scalar value) const {
-    if (has(i)) machine_.write(region_, offsets_[i], value);
-  }
-  void write_all(const std::vector<Scalar>& values) const {
-    for (size_t i = 0; i < size(); ++i) write(i, values[i]);
-  }
-
-  void expect_shape(const Extents& expected) const {
-    if (shape() != expected)
-      fail(machine_.where, "the region of `{}` has shape {} where {} is needed", region_.storage->buffer->name,
-           bracketed(shape()), bracketed(expected));
-  }
-
- private:
-  Machine& machine_;
-  Region region_;
-  std::vector<int64_t> offsets_;
-};
-
-std::vector<Elements> elements_of(Machine& machine, const std::vector<View>& views, Touch touch) {
-  std::vector<Elements> all;
-  for (const View& view : views) all.emplace_back(machine, view, touch);
-  return all;
-}
-
-/// The lines of a region along one axis.
-struct Lines {
-  Lines(Extents shape, int axis)
-      : length(std::max<int64_t>(shape[axis], 0)), inner(count_of(std::span(shape).subspan(axis + 1))) {
-    shape.erase(shape.begin() + axis);
-    count = count_of(shape);
-    others = std::move(shape);
-  }
-
-  /// The place of a line's element in row-major order.
-  size_t at(size_t line, size_t position) const { return (line / inner * length + position) * inner + line % inner; }
-
-  size_t length;
-  size_t inner;
-  size_t count;
-  Extents others;  ///< The shape without the axis.
-};
-
 Scalar apply(Op op, Scalar a, Scalar b) {
   const Scalar operands[] = {a, b};
   return *evaluate(op, a.dtype, operands);
-}
-
-/// The order of sorts and of argmax: NaN is the largest, and the zeros are equal.
-bool is_below(Scalar a, Scalar b) {
-  if (!is_float(a.dtype)) return apply(Op::lt, a, b).bits;
-  return std::isnan(b.to_double()) ? !std::isnan(a.to_double()) : a.to_double() < b.to_double();
 }
 
 /// It holds every integer of 64 bits, of either sign.
@@ -185,33 +118,11 @@ class Accumulator {
   bool is_empty_ = true;
 };
 
-/// The tuples that an operation will write, once it has read everything.
-class Results {
- public:
-  Results(const std::vector<Elements>& destinations, const Extents& shape) : destinations_(destinations) {
-    for (const Elements& destination : destinations) {
-      destination.expect_shape(shape);
-      values_.emplace_back(destination.size());
-    }
-  }
-
-  void set(size_t i, const std::vector<Scalar>& tuple) {
-    for (size_t k = 0; k < tuple.size(); ++k) values_[k][i] = tuple[k];
-  }
-  void write() const {
-    for (size_t k = 0; k < values_.size(); ++k) destinations_[k].write_all(values_[k]);
-  }
-
- private:
-  const std::vector<Elements>& destinations_;
-  std::vector<std::vector<Scalar>> values_;
-};
-
-int64_t argmax(const Elements& source, const Lines& lines, size_t line) {
+int64_t argmax(const Elements& source, const Lines& lines, size_t line, size_t start, size_t end) {
   const DType dtype = source.region().dtype;
   Scalar best = Scalar::lowest(accumulator_type(Combiner::Kind::argmax, dtype, dtype));
-  size_t best_position = 0;
-  for (size_t position = 0; position < lines.length; ++position) {
+  size_t best_position = start;
+  for (size_t position = start; position < end; ++position) {
     const size_t i = lines.at(line, position);
     if (!source.has(i)) continue;
     if (const Scalar value = convert(source.read(i), best.dtype); is_below(best, value)) {
@@ -219,32 +130,7 @@ int64_t argmax(const Elements& source, const Lines& lines, size_t line) {
       best_position = position;
     }
   }
-  return static_cast<int64_t>(best_position);
-}
-
-/// Sorts each line, with the elements outside last, and keeps its first `count` elements.
-void sort_lines(Machine& machine, const Sort& node, int64_t count) {
-  const Elements source(machine, node.source);
-  const std::vector<Elements> outputs = elements_of(machine, {node.values, node.indices}, Touch::write);
-  const Lines lines(source.shape(), node.axis);
-  Extents kept_shape = source.shape();
-  kept_shape[node.axis] = std::min(kept_shape[node.axis], count);
-  const Lines kept(kept_shape, node.axis);
-  Results results(outputs, kept_shape);
-  std::vector<std::pair<Scalar, int64_t>> entries(lines.length);
-  for (size_t line = 0; line < lines.count; ++line) {
-    for (size_t position = 0; position < lines.length; ++position)
-      entries[position] = {source.read(lines.at(line, position)), position};
-    std::sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
-      const bool is_real = source.has(lines.at(line, a.second));
-      if (is_real != source.has(lines.at(line, b.second))) return is_real;
-      if (is_below(a.first, b.first)) return !node.descending;
-      return is_below(b.first, a.first) ? node.descending : a.second < b.second;
-    });
-    for (size_t position = 0; position < kept.length; ++position)
-      results.set(kept.at(line, position), {entries[position].first, Scalar::from_integer(entries[position].second)});
-  }
-  results.write();
+  return static_cast<int64_t>(best_position - start);
 }
 
 /// Computes in `Native`, which is the C++ type of `dtype`, or for an integer the unsigned one that wraps as it does.
@@ -258,12 +144,17 @@ std::vector<Scalar> multiply(const Elements& a, const Elements& b, const Element
   const std::vector<Native> left = values_of(a);
   const std::vector<Native> right = values_of(b);
   std::vector<Native> sums = clear ? std::vector<Native>(c.size()) : values_of(c);
-  const int64_t depth = a.shape()[1];
-  const int64_t columns = c.shape()[1];
-  for (int64_t row = 0; row < c.shape()[0]; ++row)
+  const int64_t depth = a.shape().back();
+  const int64_t columns = c.shape().back();
+  const int64_t rows = c.shape().rbegin()[1];
+  for (int64_t row = 0; row * columns < std::ssize(sums); ++row) {
+    const int64_t left_row = a.shape().size() > 2 ? row : row % rows;
+    const int64_t right_matrix = b.shape().size() > 2 ? row / rows : 0;
     for (int64_t k = 0; k < depth; ++k)
       for (int64_t column = 0; column < columns; ++column)
-        sums[row * columns + column] += left[row * depth + k] * right[k * columns + column];
+        sums[row * columns + column] +=
+            left[left_row * depth + k] * right[(right_matrix * depth + k) * columns + column];
+  }
   std::vector<Scalar> results;
   for (const Native& sum : sums) results.push_back(Scalar::read(&sum, dtype));
   return results;
@@ -275,15 +166,20 @@ void execute(Machine& machine, const Gemm& node) {
   const Elements a(machine, node.a);
   const Elements b(machine, node.b);
   const Elements c(machine, node.c, Touch::write);
-  a.expect_shape({c.shape()[0], b.shape()[0]});
-  b.expect_shape({a.shape()[1], c.shape()[1]});
+  const auto with_batch = [&](const Elements& operand, int64_t rows, int64_t columns) {
+    Extents shape(c.shape().begin(), c.shape().begin() + std::ssize(operand.shape()) - 2);
+    shape.insert(shape.end(), {rows, columns});
+    return shape;
+  };
+  a.expect_shape(with_batch(a, c.shape().rbegin()[1], b.shape().rbegin()[1]));
+  b.expect_shape(with_batch(b, a.shape().back(), c.shape().back()));
   const DType dtype = gemm_accumulator_type(node.a->dtype, node.b->dtype, node.c->dtype);
   const auto run = dtype == f64          ? multiply<double>
                    : dtype == f32        ? multiply<float>
                    : size_of(dtype) == 8 ? multiply<uint64_t>
                                          : multiply<uint32_t>;
   // The products are native arithmetic, far quicker than an element's access.
-  machine.work += c.size() * a.shape()[1] / 64;
+  machine.work += c.size() * a.shape().back() / 64;
   c.write_all(run(a, b, c, node.clear, dtype));
 }
 
@@ -323,13 +219,16 @@ void execute(Machine& machine, const Scan& node) {
   const Lines lines(sources[0].shape(), node.axis);
   Accumulator accumulator(machine, node.combiner, node.sources[0]->dtype, node.destinations[0]->dtype);
   Results results(destinations, sources[0].shape());
+  const std::vector<size_t> bounds = bounds_of_segments(machine, node.offsets, lines.length);
   for (size_t line = 0; line < lines.count; ++line) {
-    accumulator.reset();
-    for (size_t step = 0; step < lines.length; ++step) {
-      const size_t i = lines.at(line, node.reverse ? lines.length - 1 - step : step);
-      if (node.exclusive) results.set(i, accumulator.total());
-      accumulator.add(sources, i);
-      if (!node.exclusive) results.set(i, accumulator.total());
+    for (size_t segment = 0; segment + 1 < bounds.size(); ++segment) {
+      accumulator.reset();
+      for (size_t step = 0; step < bounds[segment + 1] - bounds[segment]; ++step) {
+        const size_t i = lines.at(line, node.reverse ? bounds[segment + 1] - 1 - step : bounds[segment] + step);
+        if (node.exclusive) results.set(i, accumulator.total());
+        accumulator.add(sources, i);
+        if (!node.exclusive) results.set(i, accumulator.total());
+      }
     }
   }
   results.write();
@@ -341,26 +240,23 @@ void execute(Machine& machine, const Reduce& node) {
   for (const Elements& source : sources) source.expect_shape(sources[0].shape());
   const Lines lines(sources[0].shape(), node.axis);
   Accumulator accumulator(machine, node.combiner, node.sources[0]->dtype, node.destinations[0]->dtype);
-  Results results(destinations, lines.others);
+  const std::vector<size_t> bounds = bounds_of_segments(machine, node.offsets, lines.length);
+  Results results(destinations, node.offsets.empty() ? lines.others : Extents{std::ssize(bounds) - 1});
   for (size_t line = 0; line < lines.count; ++line) {
-    if (node.combiner.kind == Combiner::Kind::argmax) {
-      results.set(line, {Scalar::from_integer(argmax(sources[0], lines, line))});
-      continue;
+    for (size_t segment = 0; segment + 1 < bounds.size(); ++segment) {
+      // There is one line, or one segment.
+      const size_t place = line + segment;
+      if (node.combiner.kind == Combiner::Kind::argmax) {
+        results.set(place,
+                    {Scalar::from_integer(argmax(sources[0], lines, line, bounds[segment], bounds[segment + 1]))});
+        continue;
+      }
+      node.clear ? accumulator.reset() : accumulator.resume(destinations, place);
+      for (size_t i = bounds[segment]; i < bounds[segment + 1]; ++i) accumulator.add(sources, lines.at(line, i));
+      results.set(place, accumulator.total());
     }
-    node.clear ? accumulator.reset() : accumulator.resume(destinations, line);
-    for (size_t position = 0; position < lines.length; ++position) accumulator.add(sources, lines.at(line, position));
-    results.set(line, accumulator.total());
   }
   results.write();
-}
-
-void execute(Machine& machine, const Sort& node) {
-  sort_lines(machine, node, machine.resolve(node.source).shape()[node.axis]);
-}
-
-void execute(Machine& machine, const TopK& node) {
-  const int64_t k = machine.resolve(node.values).shape().back();
-  sort_lines(machine, {node.source, node.values, node.indices, node.source->rank() - 1, true}, k);
 }
 
 }  // namespace tilepp::ir::interpreter

@@ -76,8 +76,8 @@ def check_paths(page):
 
 def public_names():
     """The operations of `T`, and the fields of the structs of options."""
-    for path in ("frontend/operations.h", "include/tilepp/dsl.h"):
-        yield from re.findall(r" X\((?!function)(\w+)", (ROOT / path).read_text())
+    for path in ("frontend/operations.h", "include/tilepp/dsl.h", "include/tilepp/library.h"):
+        yield from re.findall(r" X\((?!function|name)(\w+)", (ROOT / path).read_text())
     for path in ROOT.glob("include/**/*.h"):
         for fields in re.findall(r"^struct \w+Options {(.*?)^};", path.read_text(), re.MULTILINE | re.DOTALL):
             yield from re.findall(r"^  \w[^=;\n]* (\w+)(?: = [^;]*)?;", fields, re.MULTILINE)

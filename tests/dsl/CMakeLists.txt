@@ -1,4 +1,4 @@
-tilepp_add_test(dsl SOURCES errors_test.cpp statements_test.cpp support.cpp tracing_test.cpp values_test.cpp USES tilepp_dsl)
+tilepp_add_test(dsl SOURCES errors_test.cpp statements_test.cpp support.cpp tracing_test.cpp values_test.cpp USES tilepp_ops)
 
 set(users_file -std=c++20 -I${Tilepp_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/users_file.cu)
 add_test(NAME dsl.compiles_without_warnings

@@ -143,7 +143,7 @@ TEST_F(KernelErrors, WhatParallelAndThreadsCannotHold) {
 TEST_F(KernelErrors, WhatAKernelCannotHold) {
   EXPECT_REFUSED(T.Kernel(1).begin(), "T.Kernel belongs on the host");
   EXPECT_REFUSED(T.alloc_global({4}, f32), "T.alloc_global belongs on the host");
-  EXPECT_REFUSED(T.sort(smem, smem, smem), "T.sort belongs on the host");
+  EXPECT_REFUSED(T.unique(smem, smem, smem, smem), "T.unique belongs on the host");
   EXPECT_REFUSED(T.Break(), "whose blocks run in any order; use `continue`");
   EXPECT_REFUSED(T.Serial(0, 4, 0).begin(), "the step of T.Serial is 0");
   EXPECT_REFUSED(T.annotate_layout(smem, Blocked{}), "`smem` is in shared memory");
@@ -197,7 +197,10 @@ TEST_F(Errors, WhatTheHostCannotDo) {
   EXPECT_REFUSED(T.Kernel(x(0)).begin(), "the host cannot read an element of `x`");
   EXPECT_REFUSED(y(0) = 1, "the host cannot write an element of `y`");
   EXPECT_REFUSED(T.alloc_shared({4}, f32), "T.alloc_shared cannot run on the host; move it into a T.Kernel");
-  EXPECT_REFUSED(T.reduce_sum(x, y(0)), "T.reduce_sum cannot run on the host");
+  EXPECT_REFUSED(T.copy(T.segments(x, x), y), "T.segments gives only a source");
+  EXPECT_REFUSED(T.segments(x, y), "offsets that are integers, but `y` is f64");
+  EXPECT_REFUSED(T.select(x, x, T.zip(y, y), y(0)), "has 2 regions where 1 are needed");
+  EXPECT_REFUSED(T.select(x, x, y, y(0)), "writes its count to a slice of `y`, which is f64");
   EXPECT_REFUSED(T.Continue(), "is not inside a loop");
   EXPECT_REFUSED(T.Kernel(1, {.threads = 100}).begin(), ".threads is 100; use a multiple of 32");
   EXPECT_REFUSED(T.Kernel(1, {.cluster = 3}).begin(), ".cluster is 3; use 1, or 2");

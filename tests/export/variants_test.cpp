@@ -21,7 +21,7 @@ struct Variant {
 };
 
 std::map<std::string, Variant> variants_of(const Program& program) {
-  const ir::KernelSource source = compile::lower_program(program).kernels.at(0);
+  const ir::KernelSource source = compile::lower_program(program, target_named("sm_90a")).kernels.at(0);
   std::map<std::string, Variant> variants;
   for (const codegen::ExportedVariant& variant : compile::export_variants(source, target_named("sm_90a"))) {
     std::string assumed;

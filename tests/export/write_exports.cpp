@@ -74,7 +74,7 @@ Export versioned() {
   Builder T("count_blocks");
   auto count = T.inout("count", {1}, i32);
   for ([[maybe_unused]] auto block : T.Kernel(1, {.threads = 32})) T.atomic_add(count(0), 1);
-  codegen::ExportedProgram program{"count_blocks", compile::lower_program(T.finish()), {{}}};
+  codegen::ExportedProgram program{"count_blocks", compile::lower_program(T.finish(), target_named("sm_80")), {{}}};
   const std::vector<const Target*> targets = {&target_named("sm_80"), &target_named("sm_90a")};
   for (const Target* target : targets) {
     ir::DeviceKernel kernel = compile::lower_variant(program.host.kernels[0], 0, *target);

@@ -71,6 +71,15 @@ const SharedBody shared_bodies[] = {
   ON_HOST(T.require(N > 1 && a < 2.0f, "it's \"{N}\" é"); T.print("{} and {}", N, a))
   ON_HOST(auto g = T.alloc_global({N, 64}, f16); T.fill(g, a); T.copy(g, y); T.clear(k); T.cumsum(x, y, {.dim = 0}))
   ON_HOST(for (auto i : T.Kernel(T.read(k(N - 1, 2)))) y(i, 0) = a)
+  ON_HOST(auto row = x(0, all); auto to = y(0, all); auto offsets = k(0, all);
+          T.cumsum(T.segments(row, offsets), to);
+          T.sort(T.segments(T.zip(row, offsets), offsets), T.zip(to, k(1, all)), {.descending = true});
+          T.select(row, [&](const auto& value) { return value > a; }, to, k(1, 0));
+          T.select(T.zip(row, offsets), [](const auto& pair) { auto [p, q] = pair; return q > 0; }, T.zip(to, k(1, all)), k(2, 0));
+          T.unique(row, to, offsets, k(1, slice(0, 1))))
+  IN_BLOCK(auto [p, q, r, s] = T.random(T.cast(k(b, 0), u64), T.cast(b, u64)); k(b, 1) = p ^ s;
+           auto [u, u1, u2, u3] = T.random_uniform(T.cast(q, u64), T.cast(r, u64)); y(b, 0) = u;
+           auto [v, v1, v2, v3] = T.random_normal(T.cast(q, u64), T.cast(r, u64)); y(b, 1) = v3)
   ON_HOST(T.sort(x, y, k, {.dim = 0, .descending = true}); T.topk(x, y(all, slice(0, 5)), k(all, slice(0, 5))))
   ON_HOST(T.call_kernel("__global__ void f(float*, long, float) {}", "f", {N, 2}, {32}, y, N, a);
           T.call_kernel_with("__global__ void g(int*) {}", "g", {1}, {64}, {k}, {.shared_bytes = 256}))

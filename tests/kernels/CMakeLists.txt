@@ -10,6 +10,8 @@ tilepp_add_test(kernels
     checks_test.cpp
     copy_test.cpp
     cost_test.cpp
+    device_gemm_test.cpp
+    device_reduce_test.cpp
     device_scale_test.cpp
     device_scan_test.cpp
     device_sort_test.cpp
@@ -26,11 +28,14 @@ tilepp_add_test(kernels
     math_test.cpp
     packed_test.cpp
     pipeline_test.cpp
+    random_test.cpp
     read_test.cpp
     reference_test.cpp
     regions_test.cpp
     rounding_test.cpp
     scan_test.cpp
     scheduler_test.cpp
+    segments_test.cpp
+    select_test.cpp
     strides_test.cpp
   USES tilepp_agreement tilepp_kept_exports)

@@ -380,5 +380,30 @@ TEST(Block, KeepsToItsOwnSegment) {
   T.check(thorough);
 }
 
+TEST(BalancedKernel, TakesEachTileOnceAndTheLongestFirst) {
+  for (const bool rises : {true, false}) {
+    Builder T("balanced");
+    const Region order = T.output("order", {2, T.dynamic("tiles")}, i32);
+    const Region trips = T.output("trips", order.extents(), i32);
+    const Region turn = T.alloc_global({1}, i32);
+    T.clear(turn);
+    for (auto [x, head] : T.Kernel(order.shape(1), 2, {.balanced = true})) {
+      Var count = T.alloc_var(i32);
+      for ([[maybe_unused]] auto step : rises ? T.Serial(T.ceildiv((x + 1) * 64, 32)) : T.Serial(2 * x, 10)) ++count;
+      trips(head, x) = count;
+      order(head, x) = T.atomic_add(turn(0), 1) / 2;
+    }
+    const Device device = Device::open({.kind = DeviceKind::simulator, .resident_blocks = 1});
+    const Tensor turns = device.empty({2, 5}, i32);
+    const Tensor counts = device.empty({2, 5}, i32);
+    device.compile(T.finish())(turns, counts);
+    using Numbers = std::vector<int>;
+    EXPECT_EQ(turns.download<int>(),
+              rises ? Numbers({4, 3, 2, 1, 0, 4, 3, 2, 1, 0}) : Numbers({0, 1, 2, 3, 4, 0, 1, 2, 3, 4}));
+    EXPECT_EQ(counts.download<int>(),
+              rises ? Numbers({2, 4, 6, 8, 10, 2, 4, 6, 8, 10}) : Numbers({10, 8, 6, 4, 2, 10, 8, 6, 4, 2}));
+  }
+}
+
 }  // namespace
 }  // namespace tilepp::test

@@ -127,6 +127,95 @@ TEST(Sort, WorksInPlaceAndOnViews) {
   T.check();
 }
 
+TEST(Sort, TakesKeysAloneOrWithPayloads) {
+  TestProgram T;
+  for (const auto& [length, dtype] : {std::pair<index_t, DType>(3000, u32), {20'000, i32}, {700, f32}}) {
+    const Array x = awkward({length}, dtype);
+    const Region source = T.given(x);
+    T.sort(source, T.expecting(sorted(x, 0, true).values, "alone", same_bits), {.descending = true});
+  }
+  for (const index_t length : {900, 10'000}) {
+    const Array x = awkward({length}, f16);
+    const Sorted answer = sorted(x, 0, false);
+    const Region keys = T.given(x);
+    const Region wide = T.given(counting({length}, f64));
+    const Region new_keys = T.expecting(answer.values, "keys", same_bits);
+    const Region new_wide = T.expecting(converted(answer.indices, f64));
+    if (length > 1000) {
+      T.sort(T.zip(keys, wide), T.zip(new_keys, new_wide));
+    } else {
+      T.sort(T.zip(keys, wide, wide), T.zip(new_keys, new_wide, T.expecting(converted(answer.indices, i16))));
+    }
+  }
+  T.check();
+}
+
+TEST(Sort, OfALongLineTakesALaunchForEachDigitAndTwoMore) {
+  TestProgram T;
+  const Array x = whole_numbers({30'000}, u32, 0, UINT32_MAX);
+  const Region source = T.given(x);
+  T.sort(source, T.expecting(sorted(x, 0, false).values));
+  EXPECT_EQ(T.check_and_count().size(), 2 * 6);
+}
+
+struct InKernel {
+  Shape shape;
+  DType dtype;
+  int axis;
+  index_t k;  ///< -1 for a sort.
+  Memory from;
+  Memory to;
+};
+
+void check_in_kernel(int threads, const std::vector<InKernel>& cases) {
+  TestProgram T({.threads = threads});
+  for (const InKernel& each : cases) {
+    const Array x = awkward(each.shape, each.dtype);
+    const Sorted answer = sorted(x, each.axis, true, each.k);
+    const Region source = T.given(x);
+    const Region values = T.expecting(answer.values, "values", same_bits);
+    const Region indices = T.expecting(answer.indices, "indices");
+    T.add_step([=, &T] {
+      const Region held = T.staged(source, each.from);
+      T.produce(values, each.to, [&](const Region& best) {
+        each.k < 0 ? T.sort(held, best, indices, {.dim = each.axis, .descending = true}) : T.topk(held, best, indices);
+      });
+    });
+  }
+  T.check();
+}
+
+TEST(InKernel, SortsAndSelectsInEveryMemory) {
+  check_in_kernel(128, {{{4, 256}, f32, 1, 8, Memory::fragment, Memory::fragment},
+                        {{37, 5}, i16, 0, -1, Memory::shared, Memory::fragment},
+                        {{1000}, f64, 0, 100, Memory::fragment, Memory::shared}});
+}
+
+TEST(InKernel, TakesLinesLongerThanTheBlockHolds) {
+  check_in_kernel(96, {{{2, 2500}, f32, 1, -1, Memory::global, Memory::global},
+                       {{3, 5001}, bf16, 1, 3, Memory::global, Memory::global}});
+}
+
+TEST(InKernel, SortsARunTimePartInPlace) {
+  TestProgram T;
+  const Region x = T.changing(array_of(i32, {5, 9, 2, 7, 1, 0}), array_of(i32, {5, 2, 7, 9, 1, 0}));
+  const Expr count = T.unknown(3);
+  T.add_step([&] {
+    T.modify(x, Memory::shared, [&](const Region& tile) { T.sort(tile(slice(1, count)), tile(slice(1, count))); });
+  });
+  T.check();
+}
+
+TEST(TopK, ReadsItsSourceLittleMoreThanTwiceForALargeK) {
+  TestProgram T;
+  const Array x =
+      mapped(whole_numbers({100'000}, i32, -1'000'000, 1'000'000), f32, [](Real draw) { return draw * draw * draw; });
+  add_top_k(T, x, 2000);
+  int64_t bytes = 0;
+  for (const LaunchReport& launch : T.check_and_count()) bytes += launch.global_read_bytes;
+  EXPECT_LT(bytes, 2 * 3 * 4 * x.size());
+}
+
 TEST(TopK, TakesAnyLengthAndAnyK) {
   Builder T("top_k");
   const Expr rows = T.dynamic("rows");

@@ -78,6 +78,7 @@ class Features {
     nth_of("grid", kernel.grid.size() - 1, {"1 extent", "2 extents", "3 extents"});
     for (const Expr& extent : kernel.grid) note("grid: empty", as_integer(extent).value_or(1) < 1);
     note("grid: run-time", !static_shape(kernel.grid));
+    note("kernel: balanced", kernel.options.balanced);
     note("kernel: persistent", kernel.options.persistent);
     note("kernel: fast math", kernel.options.fast_math);
     for (int threads = 32; threads <= 1024; threads += 32)
@@ -94,8 +95,9 @@ class Features {
     note("host: copy", stmt.as<Copy>());
     note("host: fill", stmt.as<Fill>());
     note("host: scan", stmt.as<Scan>());
-    note("host: sort", stmt.as<Sort>());
-    note("host: top-k", stmt.as<TopK>());
+    note("host: reduction", stmt.as<Reduce>());
+    note("host: gemm", stmt.as<Gemm>());
+    if (const auto* call = stmt.as<LibraryCall>()) note(fmt::format("host: {}", call->operation->name), true);
     if (const auto* kernel = stmt.as<Kernel>()) inspect(*kernel);
   }
 

@@ -17,7 +17,8 @@ bool is_too_large(const std::exception& error) {
 
 std::string cuda_of(const test::Trial& trial) {
   codegen::CudaSource cuda(codegen::SourceLines::directives);
-  for (const ir::KernelSource& source : compile::lower_program(trial.program).kernels) {
+  for (const ir::KernelSource& source :
+       compile::lower_program(trial.program, target_named(trial.simulator.arch)).kernels) {
     const ir::Variant variant = trial.general ? 0 : source.fast_variant();
     cuda.add(compile::lower_variant(source, variant, target_named(trial.simulator.arch)), source.name);
   }

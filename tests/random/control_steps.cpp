@@ -21,7 +21,8 @@ KernelOptions choose_options(Scene& scene) {
           .warp_specialize = dice.percent(82),
           .overlap = dice.percent(95),
           .ping_pong = dice.percent(90),
-          .stage_results = dice.percent(92)};
+          .stage_results = dice.percent(92),
+          .balanced = dice.percent(8)};
 }
 
 Shape choose_grid(Scene& scene, const KernelOptions& options) {

@@ -31,7 +31,8 @@ std::string spelling_of(const KernelOptions& options) {
          option("persistent", options.persistent) + option("block_group", options.block_group) +
          option("cluster", options.cluster, 1) + option("tma", options.tma, true) +
          option("warp_specialize", options.warp_specialize, true) + option("overlap", options.overlap, true) +
-         option("ping_pong", options.ping_pong, true) + option("stage_results", options.stage_results, true) + "}";
+         option("ping_pong", options.ping_pong, true) + option("stage_results", options.stage_results, true) +
+         option("balanced", options.balanced) + "}";
 }
 
 std::string spelling_of(const Number& number) {
@@ -213,11 +214,11 @@ class TestPrinter : fuzz::Speller {
     const Combiner& combiner = node.combiner;
     const std::string options = fmt::format(".dim = {}{}", node.axis, more_options);
     if (combiner.kind != Combiner::Kind::custom)
-      return line("T.{}{}({}, {{{}}});", built_in,
+      return line("T.{}{}({}, {}, {{{}}});", built_in,
                   nth(combiner.kind, {"sum", "prod", "max", "min", "absmax", "argmax"}),
-                  regions({node.sources[0], node.destinations[0]}), options);
-    line("T.{}({{{}}}, {{{}}}, [&](const auto& left, const auto& right) {{", custom, regions(node.sources),
-         regions(node.destinations));
+                  segmented(regions(node.sources), node.offsets), regions(node.destinations), options);
+    line("T.{}({{{}}}, {{{}}}, [&](const auto& left, const auto& right) {{", custom,
+         segmented(regions(node.sources), node.offsets), regions(node.destinations));
     for (size_t i = 0; i < combiner.left.size(); ++i)
       line("  const Expr {1} = left[{0}], {2} = right[{0}];", i, name(combiner.left[i]), name(combiner.right[i]));
     indented(combiner.body);
@@ -236,11 +237,27 @@ class TestPrinter : fuzz::Speller {
          option("tf32", gemm.tf32) + option("stage", gemm.hints.stage, -1) + option("order", gemm.hints.order) +
              option("warps_along_m", gemm.hints.warps_along_m));
   }
-  void statement(const Sort& sort) {
-    line("T.sort({}, {{.dim = {}{}}});", regions({sort.source, sort.values, sort.indices}), sort.axis,
-         option("descending", sort.descending));
+  void statement(const LibraryCall& call) {
+    const std::string_view operation = call.operation->name;
+    const bool has_flags = operation == "select" && call.combiner.results.empty();
+    const auto width = std::ssize(call.sources) - (has_flags ? 1 : 0);
+    const auto zipped = [&](const std::vector<View>& views) {
+      const std::string list = regions({views.begin(), views.begin() + width});
+      return width > 1 ? fmt::format("T.zip({})", list) : list;
+    };
+    std::string first = segmented(zipped(call.sources), call.offsets);
+    if (has_flags) first += ", " + regions({call.sources.back()});
+    if (!call.combiner.results.empty())
+      first += fmt::format(", [&](const Expr& {}) {{ return {}; }}", name(call.combiner.left[0]),
+                           arguments(call.combiner.results));
+    const std::string rest = regions({call.destinations.begin() + width, call.destinations.end()});
+    line("T.{}({}, {}{}{}{});", operation, first, zipped(call.destinations), rest.empty() ? "" : ", ", rest,
+         call.options.empty() ? "" : fmt::format(", {{{}, {}}}", call.options[0], call.options[1] != 0));
   }
-  void statement(const TopK& top) { line("T.topk({});", regions({top.source, top.values, top.indices})); }
+
+  std::string segmented(const std::string& source, const std::vector<View>& offsets) {
+    return offsets.empty() ? source : fmt::format("T.segments({}, {})", source, regions(offsets));
+  }
 
   void statement(const Annotate& node) {
     if (const auto* swizzle = std::get_if<Swizzle>(&node.layout))

@@ -40,10 +40,12 @@ class RankedOperation {
   void trace() {
     if (shape_.empty()) return dice_.percent(50) && scene_.in_kernel() ? compute() : copy();
     using Self = RankedOperation;
-    const auto operation = scene_.in_kernel() ? dice_.among({&Self::copy, &Self::overlap, &Self::scan, &Self::scan,
-                                                             &Self::reduce, &Self::reduce, &Self::compute})
-                                              : dice_.among({&Self::copy, &Self::overlap, &Self::scan, &Self::scan,
-                                                             &Self::scan, &Self::sort, &Self::topk});
+    const auto operation = scene_.in_kernel()
+                               ? dice_.among({&Self::copy, &Self::overlap, &Self::scan, &Self::scan, &Self::reduce,
+                                              &Self::reduce, &Self::compute, &Self::sort, &Self::topk})
+                               : dice_.among({&Self::copy, &Self::overlap, &Self::scan, &Self::scan, &Self::reduce,
+                                              &Self::reduce, &Self::sort, &Self::topk, &Self::by_segments,
+                                              &Self::by_segments, &Self::compact, &Self::multiply});
     (this->*operation)();
   }
 
@@ -177,16 +179,91 @@ class RankedOperation {
   void sort() {
     const bool is_in_place = dice_.percent(15);
     const index_t magnitude = key_magnitude();
-    const Region keys = (is_in_place ? filled(Memory::parameter, magnitude) : input(magnitude)).sliced(part_);
-    const Region order = indices(shape_).sliced(part_);
+    const Region keys = (is_in_place         ? filled(Memory::parameter, magnitude)
+                         : dice_.percent(30) ? source()
+                                             : input(magnitude))
+                            .sliced(part_);
     const SortOptions options{dice_.percent(60) ? -1 : static_cast<int>(any_axis()), dice_.percent(40)};
-    if (is_in_place) return T.sort(keys, keys, order, options);
-    produce(shape_, part_, type_, [&](const Region& values) { T.sort(keys, values, order, options); });
+    if (is_in_place) return T.sort(keys, keys, indices(shape_).sliced(part_), options);
+    produce(shape_, part_, type_, [&](const Region& values) { sort_into(keys, values, options); });
+  }
+
+  /// Alone, with indices, or with a payload.
+  void sort_into(const Region& keys, const Region& values, const SortOptions& options) {
+    const index_t form = dice_.below(3);
+    if (form == 0) return T.sort(keys, values, options);
+    if (form == 1) return T.sort(keys, values, indices(shape_).sliced(part_), options);
+    const Region payload = scene_.region(shape_, {.dtype = scene_.dtype(), .use = Use::read}).sliced(part_);
+    const Region moved = scene_.region(shape_, {.dtype = scene_.dtype(), .use = Use::both}).sliced(part_);
+    T.sort(T.zip(keys, payload), T.zip(values, moved), options);
+  }
+
+  void use_one_axis() {
+    shape_ = {count_of(shape_)};
+    part_ = {Slice(all)};
+  }
+  Region changed(DType type) { return scene_.region(shape_, {.dtype = type, .use = Use::both}); }
+
+  /// The offsets are running sums of small numbers, or of their powers, up to the length.
+  void by_segments() {
+    use_one_axis();
+    const index_t count = scene_.shrinkable(dice_.among({1, 2, 7, 100, 3000}));
+    const Region draws = scene_.region({count + 1}, {.dtype = i32, .use = Use::read});
+    const Region sums = T.alloc_global({count + 1}, i64);
+    const Region offsets = T.alloc_global({count + 1}, dice_.among({i32, i64}));
+    const index_t scale = dice_.among({1, 1, 5, 300});
+    const index_t power = dice_.among({0, 3});
+    for (auto block : T.Kernel(1)) {
+      for (auto i : T.Parallel(count + 1)) sums(i) = T.abs(draws(i)) * scale << T.min(T.abs(draws(i)), 3) * power;
+      T.cumsum(sums);
+      for (auto i : T.Parallel(count + 1)) offsets(i) = T.min(sums(i), shape_[0]);
+    }
+    const index_t kind = dice_.below(3);
+    const Region x = scene_.region(shape_, {.dtype = type_, .memory = Memory::temporary, .is_whole = true});
+    T.copy(input(kind == 0 ? key_magnitude() : 3), x);
+    const Region segments = T.segments(x, offsets);
+    if (kind == 0 && dice_.percent(50)) return T.sort(segments, changed(type_), {.descending = dice_.percent(40)});
+    if (kind == 0) return T.sort(segments, changed(type_), scene_.region(shape_, {.dtype = i32, .use = Use::both}));
+    if (kind == 1) return random_scan(scene_, segments, changed(total_type(scene_, type_)));
+    const Region totals = scene_.region({count}, {.dtype = total_type(scene_, type_), .use = Use::both});
+    random_reduction(scene_, segments, totals, {.clear = dice_.percent(70)});
+  }
+
+  void compact() {
+    use_one_axis();
+    const Region x = source();
+    const Region kept = changed(dice_.percent(70) ? type_ : scene_.dtype());
+    const Region count = indices({1});
+    const index_t form = dice_.below(3);
+    if (form == 0) return T.select(x, input(), kept, count);
+    const Expr least = scene_.below(3);
+    if (form == 1)
+      return T.select(x, [&](const Expr& value) { return T.cast(value, f32) >= T.cast(least, f32); }, kept, count);
+    T.unique(x, kept, scene_.region({shape_[0] + 1}, {.dtype = i32, .use = Use::both}), count);
+  }
+
+  void multiply() {
+    const auto size = [&](std::initializer_list<index_t> sizes) { return scene_.shrinkable(dice_.among(sizes)); };
+    const index_t m = size({1, 5, 16, 72});
+    const index_t n = size({1, 8, 40, 136});
+    const index_t k = size({3, 64, 200, 2100});
+    const DType type = dice_.among({f16, f16, bf16, f32, i8, f64});
+    const GemmOptions options{dice_.percent(30), dice_.percent(50), dice_.percent(60)};
+    const index_t batch = dice_.among({0, 0, 2});
+    const auto matrices = [&](Shape shape, bool is_transposed, bool has_batch, const Needs& needs) {
+      if (is_transposed) std::swap(shape[0], shape[1]);
+      if (has_batch) shape.insert(shape.begin(), batch);
+      return scene_.region(shape, needs);
+    };
+    const Region a = matrices({m, k}, options.transpose_a, batch > 0, {.dtype = type, .use = Use::read});
+    const Region b =
+        matrices({k, n}, options.transpose_b, batch > 0 && dice_.percent(50), {.dtype = type, .use = Use::read});
+    T.gemm(a, b, matrices({m, n}, false, batch > 0, {.dtype = type == i8 ? i32 : f32, .use = Use::both}), options);
   }
 
   void topk() {
     part_.back() = Slice(all);
-    const Region keys = input(key_magnitude()).sliced(part_);
+    const Region keys = (dice_.percent(30) ? source() : input(key_magnitude())).sliced(part_);
     Shape best = shape_;
     best.back() = scene_.shrinkable(std::min<index_t>(best.back(), dice_.among({1, 2, 5, 32, 100, 1024, 1500})));
     const Region order = indices(best).sliced(part_);

@@ -1,5 +1,6 @@
 // Scans and reductions.
 
+#include "dsl/handles.h"
 #include "tests/random/steps.h"
 
 namespace tilepp::fuzz {
@@ -20,7 +21,7 @@ struct LastNonzero {
 
 /// A product of floats would overflow, or meet a zero first, depending on the order.
 bool may_multiply(const Region& source, const Region& destination) {
-  return is_integer(source.dtype()) && is_integer(destination.dtype());
+  return is_integer(source.node()->view->dtype) && is_integer(destination.dtype());
 }
 
 }  // namespace
@@ -33,13 +34,13 @@ DType total_type(Scene& scene, DType source) {
 void random_scan(Scene& scene, const Region& source, const Region& destination) {
   Builder& T = scene.T;
   Dice& dice = scene.dice;
-  const int rank = source.rank();
+  const int rank = destination.rank();
   ScanOptions options{dice.percent(40) ? -1 : static_cast<int>(dice.below(rank)), dice.percent(30), dice.percent(30)};
   const index_t kind = dice.below(destination.dtype() == boolean ? 2 : 7);
   if (kind == 0) return T.cummax(source, destination, options);
   if (kind == 1) return T.cummin(source, destination, options);
   if (kind == 2 && may_multiply(source, destination)) return T.cumprod(source, destination, options);
-  if (kind != 3 || !scene.in_kernel()) return T.cumsum(source, destination, options);
+  if (kind != 3) return T.cumsum(source, destination, options);
   if (options.exclusive || dice.percent(50)) options.identity = 0;
   T.scan(source, destination, LastNonzero{T, dice.percent(30)}, options);
 }

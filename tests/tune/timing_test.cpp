@@ -62,6 +62,32 @@ TEST_F(Timing, TellsApartCandidatesThatDifferOnlyAfterARead) {
   EXPECT_THAT(outcomes(best.report), ElementsAre(right, right));
 }
 
+TEST_F(Timing, AGemmTakesItsWinnerFromThenOn) {
+  // Of the plans that take one launch, only the 128 x 128 tile has a block of 256 threads and more.
+  gpu->microseconds = [](const Launch& launch) { return launch.threads > 256 ? 100.0 : 1000.0; };
+  const Device device = open();
+  const Tensor a = device.upload(std::vector<int8_t>(size_t{32} * 128, 1), {32, 128});
+  const Tensor c = device.empty({32, 32}, i32);
+  const GemmOptions options{.transpose_b = true, .clear_accum = true};
+  const auto threads_of_a_new_program = [&] {
+    Builder T("product");
+    const Region left = T.input("a", {T.dynamic("m"), T.dynamic("k")}, i8);
+    T.gemm(left, left, T.output("c", {left.shape(0), left.shape(0)}, i32), options);
+    unsigned threads = 0;
+    const auto script =
+        std::exchange(gpu->microseconds, [&](const Launch& launch) { return threads = launch.threads; });
+    device.compile(T.finish())(a, c);
+    EXPECT_THAT(c.download<int>(), testing::Each(128));
+    gpu->microseconds = script;
+    return threads;
+  };
+  EXPECT_LT(threads_of_a_new_program(), 256);
+  const TuneReport report = tune_gemm(device, a, a, c, options, {.seconds = 0.02, .messages = nullptr});
+  EXPECT_EQ(report.trials[report.chosen].label, "128 x 128");
+  for (const Trial& trial : report.trials) EXPECT_EQ(trial.outcome, right) << trial.reason;
+  EXPECT_GT(threads_of_a_new_program(), 256);
+}
+
 TEST_F(Timing, PicksTheFastestOfThoseThatAreRight) {
   const Device device = open();
   const Tuned best = tune_on(device, {"a_3000", "wrong_10", "b_2000", "c_9000"}, {.seconds = INFINITY}, length);

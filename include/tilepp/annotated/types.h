@@ -271,6 +271,20 @@ const E& any();
 template <class Source, class Destination>
 using Combined = decltype(combined(any<Source>(), any<Destination>()));
 
+template <class E>
+E element_of(const Region<E>&);
+template <class... E>
+Tuple<E...> element_of(const Zip<E...>&);
+/// An operand of a library operation. A function becomes one that is no template, and takes an element of `First`.
+template <class First, class Given>
+decltype(auto) operand_beside(const Given& given) {
+  if constexpr (Scalar<Given> || requires { element_of(given); }) {
+    return given;
+  } else {
+    return [&given](decltype(element_of(any<First>())) element) { return given(element); };
+  }
+}
+
 }  // namespace builtin
 
 using half = builtin::NarrowFloat<builtin::Format::f16>;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ops/tiling.h"
+
+namespace tilepp::ops {
+
+/// A sum of u32 values over a block's threads, for code in T.Threads.
+class BlockSum {
+ public:
+  /// In the kernel.
+  BlockSum(Builder& builder, int threads)
+      : T(builder), warps_(threads / warp_size), warp_sums_(T.alloc_shared({warps_}, u32, "warp_sums")) {}
+
+  /// The sum of `value` over the earlier threads. All threads take part, and a barrier must pass before the next call.
+  Expr before(const Expr& thread, const Expr& value) const {
+    const Expr lane = thread % warp_size;
+    Var sum = T.alloc_var(u32, value, "sum");
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      const Expr earlier = T.shuffle_up(sum, distance);
+      sum += T.if_then_else(lane >= distance, earlier, 0U);
+    }
+    T.If(lane == warp_size - 1, [&] { warp_sums_(thread / warp_size) = sum; });
+    T.sync_threads();
+    for (auto warp : T.Unroll(warps_ - 1)) {
+      const Expr earlier = T.let(warp_sums_(warp), "earlier");
+      sum += T.if_then_else(warp < thread / warp_size, earlier, 0U);
+    }
+    return sum - value;
+  }
+
+  /// After `before`: the sum over all threads.
+  Expr total() const {
+    Expr sum = 0U;
+    for (int warp = 0; warp < warps_; ++warp) sum = sum + warp_sums_(warp);
+    return sum;
+  }
+
+ private:
+  Builder& T;
+  int warps_;
+  Region warp_sums_;
+};
+
+}  // namespace tilepp::ops

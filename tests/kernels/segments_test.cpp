@@ -1,0 +1,105 @@
+// T.segments, as the source of scans, reductions and sorts.
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "tests/kernels/recurrence.h"
+
+namespace tilepp::test {
+namespace {
+
+/// From `first`, with each length so many times.
+Array offsets_for(index_t first, const std::vector<std::pair<index_t, index_t>>& lengths) {
+  std::vector<Real> offsets = {static_cast<Real>(first)};
+  for (const auto& [length, times] : lengths)
+    for (index_t i = 0; i < times; ++i) offsets.push_back(offsets.back() + static_cast<Real>(length));
+  return array_of(i32, offsets);
+}
+
+TEST(Segments, OfEveryLengthAreScannedReducedAndSorted) {
+  Builder T("segments");
+  const Expr n = T.dynamic("n");
+  const Expr count = T.dynamic("count");
+  const Region x = T.input("x", {n}, i32);
+  const Region segments = T.segments(x, T.input("offsets", {count + 1}, i32));
+  T.cumsum(segments, T.inout("running", {n}, i32));
+  T.reduce_argmax(segments, T.output("highest", {count}, i32));
+  const Region values = T.inout("sorted", {n}, i32);
+  T.sort(segments, values, T.inout("order", {n}, i32));
+  Runner runner(T.finish());
+  for (const auto& [offsets, length] :
+       {std::pair<Array, index_t>(offsets_for(0, {{20'003, 1}}), 20'003),
+        {offsets_for(5, {{3, 900}, {0, 2}, {2049, 2}, {2048, 1}, {40, 30}, {9000, 1}, {1, 70}}), 19'201},
+        {offsets_for(0, {{2048, 2}, {0, 40'000}, {4096, 1}, {7, 1}, {0, 3}}), 8199},
+        {offsets_for(0, {{0, 3}}), 0},
+        {offsets_for(2, {}), 5}}) {
+    SCOPED_TRACE(length);
+    const Array given = whole_numbers({length}, i32, -70'000, 70'000);
+    const Array untouched = filled({length}, i32, -1);
+    Array running = untouched;
+    Array sorted = untouched;
+    Array order = untouched;
+    Array highest = filled({offsets.size() - 1}, i32, 0);
+    for (index_t s = 0; s < highest.size(); ++s) {
+      const auto start = static_cast<index_t>(offsets[s]);
+      const auto end = static_cast<index_t>(offsets[s + 1]);
+      const auto first = given.values.begin() + start;
+      const auto last = given.values.begin() + end;
+      std::partial_sum(first, last, running.values.begin() + start);
+      highest[s] = static_cast<Real>(std::max_element(first, last) - first);
+      std::vector<std::pair<Real, index_t>> entries;
+      for (index_t i = start; i < end; ++i) entries.emplace_back(given[i], i);
+      std::ranges::sort(entries);
+      for (index_t i = start; i < end; ++i) std::tie(sorted[i], order[i]) = entries[i - start];
+    }
+    runner.check({in(given), in(offsets), inout(untouched, running), out(highest), inout(untouched, sorted),
+                  inout(untouched, order)});
+  }
+}
+
+TEST(Segments, TakeACombinerInEitherDirection) {
+  TestProgram T;
+  const Array offsets = offsets_for(0, {{4096, 1}, {5, 100}, {0, 1}, {13'000, 1}, {2884, 1}, {9, 1}});
+  const std::set<Real> bounds(offsets.values.begin(), offsets.values.end());
+  const Recurrence given({static_cast<index_t>(offsets.values.back())});
+  const Zip<2> sources = given.given_to(T);
+  const Zip<2> segments = T.segments(sources, T.given(offsets));
+  for (const bool reverse : {false, true}) {
+    const auto restarts = [&](index_t i) { return bounds.contains(static_cast<Real>(reverse ? i + 1 : i)); };
+    T.scan(segments, given.scanned({0, reverse, reverse}, restarts).expected_of(T), compose,
+           {0, reverse, reverse, {1, 0}});
+  }
+  T.check({.seeds = 2});
+}
+
+TEST(Segments, GiveEachBlockAsMuchToDo) {
+  for (const Array& offsets : {offsets_for(0, {{32'768, 1}}), offsets_for(0, {{4, 8192}})}) {
+    TestProgram T;
+    const Region x = T.given(filled({32'768}, f32, 1));
+    const Region segments = T.segments(x, T.given(offsets));
+    T.reduce_sum(segments, T.expecting(filled({offsets.size() - 1}, f32, offsets[1])));
+    const std::vector<LaunchReport> launches = T.check_and_count();
+    if (launches.empty()) return;
+    EXPECT_EQ(launches[1].grid[0], 8);
+    EXPECT_LT(launches[1].global_read_bytes, 2 * 4 * 32'768);
+  }
+}
+
+TEST(Segments, RefuseBadOffsets) {
+  Builder T("bad");
+  const Region x = T.input("x", {10}, f32);
+  const Region offsets = T.input("offsets", {3}, i64);
+  const Region sums = T.output("sums", {2}, f32);
+  const int line = __LINE__ + 1;
+  T.reduce_sum(T.segments(x, offsets), sums);
+  const Program program = T.finish();
+  for (const auto& [given, words] : {std::pair<std::vector<Real>, const char*>({0, 7, 6}, "offset 1 is 7"),
+                                     {{-1, 2, 3}, "offset 0 is -1"},
+                                     {{0, 2, 11}, "offset 2 is 11"}})
+    Runner(program).check_error({in(counting({10}, f32)), in(array_of(i64, given)), out(filled({2}, f32, 0))}, line,
+                                {"T.segments", words});
+}
+
+}  // namespace
+}  // namespace tilepp::test
