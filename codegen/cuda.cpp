@@ -284,6 +284,10 @@ class KernelPrinter {
     line(fmt::format("{} = {};", declare(node.result), value));
   }
 
+  void print(const Vote& node, const Stmt& /*stmt*/) {
+    line(fmt::format("{} = __ballot_sync(~0u, {});", declare(node.result), code(node.condition)));
+  }
+
   void print(const Atomic& node, const Stmt& /*stmt*/) {
     std::string text = helpers_.atomic(node) + "(" + expressions_.address(std::get<Pointer>(node.place));
     for (const Expr& operand : {node.expected, node.value})

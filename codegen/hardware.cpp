@@ -49,12 +49,6 @@ std::optional<Assembly> assemble(const Node& /*node*/) {
 
 Assembly assemble(const SyncWarp& /*node*/) { return {"bar.warp.sync -1;"}; }
 
-Assembly assemble(const Vote& node) {
-  return {.text = "{ .reg .pred vote; setp.ne.u32 vote, %1, 0; vote.sync.ballot.b32 %0, vote, 0xffffffff; }",
-          .inputs = {cast(node.condition, u32)},
-          .result = node.result};
-}
-
 Assembly assemble(const Mbarrier& node) {
   using Action = Mbarrier::Action;
   Assembly assembly{.inputs = {node.address}};

@@ -12,7 +12,7 @@ namespace {
 // In clock cycles, and in bytes for each cycle of one multiprocessor.
 constexpr int launch_cycles = 2000;
 constexpr int tile_cycles = 600;
-constexpr int l2_bytes_per_cycle = 32;
+constexpr int l2_bytes_per_cycle = 48;
 constexpr int memory_bytes_per_cycle = 12;
 constexpr int scalar_flops_per_cycle = 128;
 /// Fewer steps do not fill a pipeline.
@@ -38,7 +38,8 @@ std::vector<GemmTile> gemm_tiles(const GemmKind& kind, const Target& target) {
   if (is_16_bit && target.max_shared_bytes >= 160 << 10) tiles.push_back({128, 256, depth, 4, 256});
   if (sum_bytes(kind) == 4) tiles.push_back({128, 128, depth, 5, 256});
   if (is_16_bit) tiles.push_back({64, 128, depth, 6, 128});
-  tiles.insert(tiles.end(), {{64, 64, depth, 6, 128}, {16, 64, 2 * depth, 5, 128}});
+  tiles.insert(tiles.end(), {{64, 64, depth, 6, 128},
+                             bytes <= 2 ? GemmTile{16, 32, 512 / bytes, 5, 128} : GemmTile{16, 64, 2 * depth, 5, 128}});
   for (GemmTile& tile : tiles) {
     const int stage = tile.k * (tile.m * size_of(kind.a) + tile.n * size_of(kind.b));
     tile.stages = std::clamp((target.max_shared_bytes - staging_bytes) / stage, 3, tile.stages);
@@ -51,8 +52,12 @@ std::vector<GemmPlan> gemm_plans(Builder& T, const GemmKind& kind, const GemmSha
   const int slots = target.multiprocessors;
   const Expr bytes = batch * (k * (m * size_of(kind.a) + n * size_of(kind.b)) + m * n * size_of(kind.c));
   const Expr memory = T.let(bytes / (memory_bytes_per_cycle * slots), "memory_cycles");
-  // Where memory sets the pace, the plan with more to spare is the likelier to keep it.
-  const auto paced = [&](const Expr& cycles) { return T.max(cycles, memory) + cycles / 8; };
+  // It takes most multiprocessors to keep memory busy. Where it sets the pace, a plan with time to spare is the
+  // likelier to keep up.
+  const int busy = slots * 3 / 4;
+  const auto paced = [&](const Expr& cycles, const Expr& blocks) {
+    return T.max(cycles, memory * busy / T.clamp(blocks, 1, busy)) + cycles / 8;
+  };
   std::vector<GemmPlan> plans = {{"GEMV", -1, 0, 1, 1, T.if_then_else(m == 1 || n == 1, 0, GemmPlan::never)}};
   const std::vector<GemmTile> tiles = gemm_tiles(kind, target);
   for (int number = 0; number < std::ssize(tiles); ++number) {
@@ -62,9 +67,10 @@ std::vector<GemmPlan> gemm_plans(Builder& T, const GemmKind& kind, const GemmSha
     const Expr in_row = T.let(batch * T.ceildiv(n, tile.n), "in_row");
     const Expr count = T.let(T.max(rows * in_row, 1), "tiles");
     const Expr steps = T.let(T.max(T.ceildiv(k, tile.k), 1), "steps");
-    const Expr step = T.let(T.max(2 * tile.m * tile.n * tile.k / flops_per_cycle(kind, target),
-                                  tile.k * (height * size_of(kind.a) + tile.n * size_of(kind.b)) / l2_bytes_per_cycle),
-                            "step_cycles");
+    // A small tile uses each operand that it takes from shared memory less often.
+    const int multiplying = 2 * (tile.m * tile.n + 16 * (tile.m + tile.n)) * tile.k / flops_per_cycle(kind, target);
+    const Expr loading = tile.k * (height * size_of(kind.a) + tile.n * size_of(kind.b)) / l2_bytes_per_cycle;
+    const Expr step = T.let(T.max(multiplying, loading) + multiplying / 8, "step_cycles");
     const Expr store = T.let(tile_cycles + height * (tile.n * sum_bytes(kind) / l2_bytes_per_cycle), "store_cycles");
     const auto in_waves = [&](const Expr& blocks) { return T.ceildiv(blocks, slots) * (steps * step + store); };
     const auto add = [&](const char* how, const Expr& whole_rows, const Expr& span, const Expr& own,
@@ -72,19 +78,20 @@ std::vector<GemmPlan> gemm_plans(Builder& T, const GemmKind& kind, const GemmSha
       plans.push_back({fmt::format("{} x {}{}", tile.m, tile.n, how), number, whole_rows, span, own,
                        T.if_then_else(applies, cost, GemmPlan::never)});
     };
-    add("", rows, steps, steps, true, paced(in_waves(count)));
+    add("", rows, steps, steps, true, paced(in_waves(count), count));
 
     const Expr split = T.let(T.max(T.ceildiv(steps, T.max(slots / count, 1)), least_steps), "split_steps");
-    add(", split-K", 0, T.ceildiv(steps, split) * split, split, split < steps,
-        paced(split * step + 2 * store) + launch_cycles);
+    const Expr parts = T.let(T.ceildiv(steps, split), "parts");
+    add(", split-K", 0, parts * split, split, parts > 1,
+        paced(split * step + store, count * parts) + 2 * store + launch_cycles);
 
     const Expr whole_rows =
         T.let(T.if_then_else(batch == 1, count / slots * slots / T.max(in_row, 1), 0), "whole_rows");
     const Expr streamed = T.let((rows - whole_rows) * in_row, "streamed");
     const Expr share = T.let(T.max(T.ceildiv(streamed * steps, slots), least_steps), "streamed_steps");
     add(", stream-K", whole_rows, steps, share, streamed > 0 && streamed <= 4 * slots && steps > least_steps,
-        paced(in_waves(whole_rows * in_row) + share * step + (streamed / slots + 2) * 2 * store) +
-            T.if_then_else(whole_rows > 0, 2, 1) * launch_cycles);
+        paced(in_waves(whole_rows * in_row) + share * step + (streamed / slots + 2) * store, count * steps / share) +
+            3 * store + T.if_then_else(whole_rows > 0, 2, 1) * launch_cycles);
   }
   return plans;
 }

@@ -32,13 +32,13 @@ Expr KeyCode::value_of(const Expr& key) const {
 
 Expr KeyCode::order_of(const Expr& key) const {
   if (is_exact()) return key;
-  const Expr one_nan = flip_ == 0 ? Builder::min(key, directed(first_nan_)) : Builder::max(key, directed(first_nan_));
+  const Expr is_nan = flip_ == 0 ? key >= directed(first_nan_) : key <= directed(first_nan_);
+  const Expr one_nan = Builder::if_then_else(is_nan, directed(ones_), key);
   return Builder::if_then_else(key == directed(zero_ - 1), directed(zero_), one_nan);
 }
 
 Expr KeyCode::restored(const Expr& order, const Expr& key) const {
-  return is_exact() ? order
-                    : Builder::if_then_else(order == directed(zero_) || order == directed(first_nan_), key, order);
+  return is_exact() ? order : Builder::if_then_else(order == directed(zero_) || order == directed(ones_), key, order);
 }
 
 Expr KeyCode::digit_of(const Expr& key, const Expr& shift, int width) const {

@@ -23,7 +23,7 @@ class KeyCode {
   Expr restored(const Expr& order, const Expr& key) const;
   /// The u32 digit of `width` bits that starts at bit `shift` of the key's order.
   Expr digit_of(const Expr& key, const Expr& shift, int width) const;
-  /// No key comes after it.
+  /// Each digit of its order is the highest.
   Expr last() const { return constant(ones_); }
 
  private:

@@ -97,13 +97,20 @@ Values LookBack::total_in_warp(const Expr& line, const Expr& node, const Region&
   return total;
 }
 
-Regions LookBack::publish(const Regions& totals, const Place& place) const {
+Regions LookBack::allocate_totals(int lines) const {
   Regions shared;
-  for (const Region& total : totals) shared.push_back(T.alloc_shared(total.extents(), total.dtype(), "tile_totals"));
-  for (auto i : T.Parallel(totals[0].shape(0))) {
-    store(place.first_line + i, place.tile, elements_at(totals, {i}));
-    store_at(shared, {i}, elements_at(totals, {i}));
-  }
+  for (const DType dtype : monoid_.dtypes()) shared.push_back(T.alloc_shared({lines}, dtype, "tile_totals"));
+  return shared;
+}
+
+void LookBack::publish(const Regions& shared, const Place& place, const Expr& i, const Values& total) const {
+  store(place.first_line + i, place.tile, total);
+  store_at(shared, {i}, total);
+}
+
+Regions LookBack::publish(const Regions& totals, const Place& place) const {
+  const Regions shared = allocate_totals(static_cast<int>(totals[0].shape(0).constant().value()));
+  for (auto i : T.Parallel(totals[0].shape(0))) publish(shared, place, i, elements_at(totals, {i}));
   return shared;
 }
 
@@ -134,15 +141,13 @@ Regions LookBack::wait_for_earlier(const Regions& totals, const Place& place, in
       }
     };
     const auto publish_if = [&](const Expr& condition, const Expr& i, const Values& before) {
-      T.If(condition && lane == 0, [&] {
-        const Values own = elements_at(totals, {i});
-        store(first_line + i, group_node(group + 1), either_of(place.restarts, own, monoid_(before, own)));
-      });
+      T.If(condition && lane == 0,
+           [&] { store(first_line + i, group_node(group + 1), monoid_(before, elements_at(totals, {i}))); });
     };
 
     for_each_line([&](const Expr& round, const Expr& i) {
-      peek(place.since <= near_node && near_node < tile, first_line + i, near_node, near(round, all));
-      peek(place.since < far_group * fan && far_group <= group, first_line + i, group_node(far_group), far(round, all));
+      peek(near_node < tile, first_line + i, near_node, near(round, all));
+      peek(0 < far_group && far_group <= group, first_line + i, group_node(far_group), far(round, all));
     });
     // A group's total goes out before this block waits for earlier groups; otherwise they would form a chain.
     for_each_line([&](const Expr& round, const Expr& i) {

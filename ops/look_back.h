@@ -11,9 +11,6 @@
 // tile's place, so the result has the same bits however blocks are scheduled. Only sections wait for each other in a
 // chain, 1024 tiles apart.
 //
-// Rows may also lie end to end in one line. A total then covers only the last row in its range, and a tile skips the
-// nodes from before its row began.
-//
 // A node is one or more 64-bit words, each with a flag beside some bits of the total, so it needs no fence.
 
 #include "ops/monoid.h"
@@ -34,17 +31,19 @@ class LookBack {
   struct Place {
     Expr first_line;
     Expr tile;
-    Expr since = 0;         ///< The tile in which the row of this tile's first element begins.
-    Expr restarts = false;  ///< Whether a row begins in this tile.
   };
 
   // In the kernel.
 
   /// Numbers the blocks in the order in which they start. A block that waits only for lower tickets cannot deadlock.
   Expr take_ticket(const Expr& blocks) const;
-  /// Returns the totals in shared memory.
+  /// In shared memory, for `publish`.
+  Regions allocate_totals(int lines) const;
+  /// Scalar code, for the total of the block's line number `i`.
+  void publish(const Regions& shared, const Place& place, const Expr& i, const Values& total) const;
+  /// For fragments with a total for each line. Returns them in shared memory.
   Regions publish(const Regions& totals, const Place& place) const;
-  /// Takes what `publish` returned, and returns for each line the total of the tiles before this one.
+  /// Takes the published totals, and returns for each line the total of the tiles before this one.
   Regions wait_for_earlier(const Regions& totals, const Place& place, int threads) const;
 
  private:

@@ -1,7 +1,11 @@
 #include "ops/monoid.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "dsl/access.h"
 #include "dsl/values.h"
+#include "ir/build.h"
 #include "ir/rewrite.h"
 #include "lower/tile/combiner.h"
 
@@ -70,7 +74,7 @@ std::vector<DType> Monoid::dtypes() const {
 
 int Monoid::bytes() const {
   int total = 0;
-  for (const DType dtype : dtypes()) total += std::max(size_of(dtype), 4);
+  for (const DType dtype : dtypes()) total += dtype == boolean && total > 0 ? 0 : std::max(size_of(dtype), 4);
   return total;
 }
 
@@ -86,18 +90,51 @@ Values Monoid::identity() const {
   return values;
 }
 
-Values Monoid::read(const Regions& sources, const Values& indices, const Expr& position) const {
-  Expr inside = true;
-  for (const Region& source : sources) inside = inside && is_inside(*T_, source, indices);
+Monoid Monoid::restarting() const {
+  Monoid other = *this;
+  other.given_.kind = Kind::custom;
+  other.is_sum_ = false;
+  ir::Combiner& combiner = other.spelled_;
+  const ir::Variable left = combiner.left.emplace_back(ir::make_variable("left", boolean));
+  const ir::Variable right = combiner.right.emplace_back(ir::make_variable("right", boolean));
+  if (combiner.body.empty()) {
+    for (size_t i = 0; i < combiner.results.size(); ++i)
+      combiner.results[i] = select(right, ir::Variable(combiner.right[i]), combiner.results[i]);
+  } else {
+    // The user's code must not see the elements of two segments together.
+    ir::Block within = std::exchange(combiner.body, {});
+    for (size_t i = 0; i < combiner.results.size(); ++i) {
+      const ir::Variable result = ir::make_variable("combined", combiner.results[i].dtype(), true);
+      combiner.body.push_back(ir::make({}, ir::Let{result, ir::Variable(combiner.right[i])}));
+      within.push_back(ir::make({}, ir::Assign{result, std::exchange(combiner.results[i], result)}));
+    }
+    combiner.body.push_back(ir::guarded({}, negation(right), std::move(within)));
+  }
+  combiner.results.push_back(either(ir::Expr(left), right));
+  combiner.identity.push_back(ir::truth(false));
+  return other;
+}
+
+Values Monoid::then(const Values& left, const Values& right) const {
+  if (given_.kind != Kind::argmax) return (*this)(left, right);
+  return either_of(T_->let(!(right[0] <= left[0]) && left[0] == left[0], "is_higher"), right, left);
+}
+
+Values Monoid::accumulators_of(const Values& elements, const Expr& inside, const Expr& position) const {
   const Values none = identity();
   Values values;
-  for (const Region& source : sources)
-    values.push_back(dsl::derive({source.at(indices)}, {}, [&](const std::vector<ir::Expr>& element) {
-      return lower::accumulator_of_source(given_.kind, element[0], none[values.size()].dtype());
+  for (const Expr& element : elements)
+    values.push_back(dsl::derive({element}, {}, [&](const std::vector<ir::Expr>& operands) {
+      return lower::accumulator_of_source(given_.kind, operands[0], none[values.size()].dtype());
     }));
+  values = either_of(inside, values, none);
   if (values.size() < none.size())
-    values.push_back(Builder::cast(given_.kind == Kind::argmax ? position : true, none.back().dtype()));
-  return either_of(inside, values, none);
+    values.push_back(Builder::cast(given_.kind == Kind::argmax ? position : inside, none.back().dtype()));
+  return values;
+}
+
+Values Monoid::read(const Regions& sources, const Values& indices, const Expr& position) const {
+  return accumulators_of(elements_at(sources, indices), are_inside(*T_, sources, indices), position);
 }
 
 Values Monoid::counted_from(const Expr& start, const Values& total) const {
@@ -120,9 +157,7 @@ void Monoid::write(const Regions& destinations, const Values& indices, const Val
         return lower::accumulator_of_destination(given_.kind, element[0], none[first.size()].dtype());
       }));
     if (first.size() < none.size()) first.emplace_back(true);
-    Expr inside = true;
-    for (const Region& destination : destinations) inside = inside && is_inside(*T_, destination, indices);
-    std::ranges::copy((*this)(either_of(inside, first, none), totals), results.begin());
+    std::ranges::copy((*this)(either_of(are_inside(*T_, destinations, indices), first, none), totals), results.begin());
   }
   Values stored;
   for (size_t i = 0; i < destinations.size(); ++i)
@@ -152,12 +187,21 @@ void Monoid::scan(const Regions& values, int axis, bool reverse, bool exclusive)
   emit_copy(*T_, ir::make({}, ir::Scan{views, views, axis, reverse, exclusive, combiner_of_accumulators()}));
 }
 
+/// Two plain reductions take fewer instructions than one of pairs.
+void Monoid::reduce_to_highest(const Regions& values, const Regions& totals, int axis) const {
+  Builder& T = *T_;
+  T.reduce_max(values[0], totals[0], {.dim = axis});
+  for (auto [i, j] : T.Parallel(values[0].shape(0), values[0].shape(1))) {
+    const Expr value = values[0](i, j);
+    values[1](i, j) =
+        T.if_then_else(value == totals[0](axis == 0 ? j : i) || value != value, values[1](i, j), identity()[1]);
+  }
+  T.reduce_min(values[1], totals[1], {.dim = axis});
+}
+
 void Monoid::reduce(const Regions& values, const Regions& totals, int axis, bool clear) const {
-  std::vector<ir::View> results = views_of(totals);
-  // The one total of a vector is kept as a vector of one.
-  for (ir::View& result : results)
-    if (values[0].rank() == 1) result = ir::sliced(result, {{ir::constant(0)}});
-  emit_copy(*T_, ir::make({}, ir::Reduce{views_of(values), results, axis, clear, combiner_of_accumulators()}));
+  if (given_.kind == Kind::argmax && clear) return reduce_to_highest(values, totals, axis);
+  emit_copy(*T_, ir::make({}, ir::Reduce{views_of(values), views_of(totals), axis, clear, combiner_of_accumulators()}));
 }
 
 void Monoid::scan_regions(const Regions& sources, const Regions& destinations, int axis, bool reverse,

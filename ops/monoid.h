@@ -18,17 +18,23 @@ class Monoid {
   Monoid(Builder& T, const std::vector<DType>& summed);
 
   std::vector<DType> dtypes() const;
-  /// Of a tuple, in registers.
+  /// Of a tuple, in registers. A flag beside other values takes next to nothing.
   int bytes() const;
   bool commutes() const { return given_.kind != ir::Combiner::Kind::custom || is_sum_; }
   /// With its operands swapped, so that a reduction gives what a reverse scan ends with.
   Monoid flipped() const;
+  /// With a last value, a flag that says to forget all that came before.
+  Monoid restarting() const;
 
   // Scalar code.
 
   Values identity() const;
   Values operator()(const Values& left, const Values& right) const { return apply(*T_, spelled_, left, right); }
-  /// The elements at `indices`, or the identity if they are outside. Argmax takes `position` as their index.
+  /// The same, where all of `right` lies after all of `left`.
+  Values then(const Values& left, const Values& right) const;
+  /// The identity unless they are `inside`. Argmax takes `position` as their index.
+  Values accumulators_of(const Values& elements, const Expr& inside, const Expr& position) const;
+  /// The elements at `indices`, or the identity if they are outside.
   Values read(const Regions& sources, const Values& indices, const Expr& position = 0) const;
   /// `total` with argmax's index counted from `start`.
   Values counted_from(const Expr& start, const Values& total) const;
@@ -38,13 +44,14 @@ class Monoid {
   // In a block.
 
   Regions allocate(const Extents& shape, std::string_view name) const;
-  /// These take fragments of accumulators.
+  /// These take fragments of accumulators. A reduction takes matrices, and may change them.
   void scan(const Regions& values, int axis, bool reverse, bool exclusive) const;
   void reduce(const Regions& values, const Regions& totals, int axis, bool clear = true) const;
   /// The user's own scan, of any regions.
   void scan_regions(const Regions& sources, const Regions& destinations, int axis, bool reverse, bool exclusive) const;
 
  private:
+  void reduce_to_highest(const Regions& values, const Regions& totals, int axis) const;
   ir::Combiner combiner_of_accumulators() const;
 
   Builder* T_;

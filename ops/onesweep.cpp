@@ -87,6 +87,7 @@ class Sweep {
         pass_(pass),
         slot_(slot),
         tile_(plan.tile_at(slot)),
+        first_(T.let(tile_.start + tile_.number * shape_.size(), "first")),
         left_(T.let(T.min(tile_.length - tile_.number * shape_.size(), shape_.size()), "left")),
         room_(T.alloc_shared({shape_.size()}, input.tag_dtype == u64 ? u64 : input.code.key_dtype(), "sorted")),
         counts_(T.alloc_shared({warps_, digit_count}, u32, "counts")),
@@ -120,19 +121,14 @@ class Sweep {
         keys(i) = sorted_keys(slot);
         positions(i) = offsets_(digit_of(keys(i))) + T.cast(slot, u32);
       });
-      const auto position_of = [&](const Expr& i) { return tile_.start + positions(i); };
-      for_each_slot(thread, [&](const Expr& i, const Expr& slot) {
-        T.If(slot < left_, [&] { output.key(tile_.line, position_of(i), keys(i)); });
-      });
+      write(thread, positions, output.key, [&](const Expr& i, const Expr&) { return keys(i); });
       if (input_.tag_dtype) {
         const Region sorted_tags = viewed_as(*input_.tag_dtype);
         T.sync_threads();
         for (auto i : T.Unroll(shape_.items)) sorted_tags(slots(i)) = tags(i);
         T.sync_threads();
-        for_each_slot(thread, [&](const Expr& i, const Expr& slot) {
-          const Expr tag = T.let(sorted_tags(slot), "tag");
-          T.If(slot < left_, [&] { output.tag(tile_.line, position_of(i), tag); });
-        });
+        write(thread, positions, output.tag,
+              [&](const Expr&, const Expr& slot) { return T.let(sorted_tags(slot), "tag"); });
       }
     }
   }
@@ -147,13 +143,31 @@ class Sweep {
     for (auto i : T.Unroll(shape_.items)) visit(i, i * shape_.threads + thread);
   }
 
+  /// Traces `body` for a full tile, which needs no guards, and for any other.
+  void if_full(Callback<void(bool)> body) const {
+    T.If(left_ == shape_.size() && first_ + shape_.size() <= input_.length, [&] { body(true); }).Else([&] {
+      body(false);
+    });
+  }
+
+  void write(const Expr& thread, const Region& positions, const EntryWriter::Writer& output,
+             Callback<Expr(Expr, Expr)> value) const {
+    if_full([&](bool is_full) {
+      for_each_slot(thread, [&](const Expr& i, const Expr& slot) {
+        choose(T, {{is_full || slot < left_, [&] { output(tile_.line, tile_.start + positions(i), value(i, slot)); }}});
+      });
+    });
+  }
+
   /// Places past the end hold the last key, and so stay last.
   Region load(const Expr& thread, DType dtype, decltype(&Entries::key_if) read) const {
     const Region own = T.alloc_local({shape_.items}, dtype, "own");
-    for (auto i : T.Unroll(shape_.items)) {
-      const Expr slot = (thread / warp_size * shape_.items + i) * warp_size + thread % warp_size;
-      own(i) = (input_.*read)(slot < left_, tile_.line, tile_.start + tile_.number * shape_.size() + slot);
-    }
+    if_full([&](bool is_full) {
+      for (auto i : T.Unroll(shape_.items)) {
+        const Expr slot = (thread / warp_size * shape_.items + i) * warp_size + thread % warp_size;
+        own(i) = (input_.*read)(is_full || slot < left_, tile_.line, first_ + slot);
+      }
+    });
     return own;
   }
 
@@ -252,6 +266,7 @@ class Sweep {
   Expr pass_;
   Expr slot_;
   SweptTile tile_;
+  Expr first_;   ///< The position of the tile's first entry.
   Expr left_;    ///< The tile's entries.
   Region room_;  ///< For the keys, and then the tags.
   Region counts_;

@@ -44,7 +44,7 @@ void reduce_parts(Builder& T, const ReducedLines& lines, const Monoid& monoid, c
     for (auto trip : T.Serial(first + 1, T.min(first + trips, all_trips))) {
       // If the order is free, threads exchange their totals only once.
       set_values([&](const Expr& line, const Expr& position, const Values& old) {
-        return monoid.commutes() ? monoid(old, read(trip, line, position)) : read(trip, line, position);
+        return monoid.commutes() ? monoid.then(old, read(trip, line, position)) : read(trip, line, position);
       });
       if (!monoid.commutes()) monoid.reduce(values, totals, axis, false);
     }
@@ -94,7 +94,7 @@ void reduce_long_lines(Builder& T, const ReducedLines& lines, const Monoid& mono
 }  // namespace
 
 void reduce_lines(Builder& T, const ReducedLines& lines, const Monoid& monoid, const Target& target) {
-  const int elements = monoid.bytes() <= 8 ? 4096 : 2048;
+  const int elements = monoid.bytes() <= 12 ? 4096 : 2048;
   const auto whole = [&](int length) {
     return [&, length] { reduce_whole_lines(T, lines, monoid, {length, elements / length}); };
   };

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "dsl/access.h"
-#include "ops/look_back.h"
+#include "ops/line_scan.h"
 #include "ops/tiling.h"
 
 namespace tilepp::ops {
@@ -35,7 +35,7 @@ void scan_long_lines(Builder& T, const ScanJob& job, int lines) {
   if (lines > 1) blocks.back() = T.ceildiv(blocks.back(), lines);
   choose(T, {{product(blocks) >= job.tiles.enough_blocks || job.sources[0].shape(job.axis) <= part.length,
               [&] { scan_within_blocks(T, job, {Tiling::whole, lines, job.tiles.looping_threads}); }},
-             {true, [&] { scan_across_blocks(T, job, part); }}});
+             {true, [&] { lines == 1 ? scan_long_rows(T, job, part) : scan_long_columns(T, job, part); }}});
 }
 
 void scan_rows(Builder& T, const ScanJob& job) {
@@ -111,7 +111,16 @@ void scan_within_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
   }
 }
 
-void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
+void scan_long_rows(Builder& T, const ScanJob& job, const ScanTile& tile) {
+  const LineScan scan(T, job, tile, false);
+  scan.look_back.clear();
+  scan.launch([](const Values&) { return ScannedTile(); },
+              [&](const Values& place, LineScan::Results results) {
+                scan.write(scan.tiling.tiles(job.destinations, place), results);
+              });
+}
+
+void scan_long_columns(Builder& T, const ScanJob& job, const ScanTile& tile) {
   const Monoid& monoid = job.monoid;
   const Tiling tiling = tiling_for(T, job, tile);
   const Expr& tiles = tiling.count(job.axis);
@@ -125,14 +134,12 @@ void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
     for (int axis = 0; axis < std::ssize(place); ++axis)
       if (axis != job.axis) strip = strip * tiling.count(axis) + place[axis];
     const LookBack::Place in_lines{T.let(strip * tile.lines, "first_line"), step};
-    const auto in_tile = [&](const Expr& i, const Expr& j) { return tile.lines == 1 ? Values{i} : Values{i, j}; };
 
     const Regions sources = tiling.tiles(job.sources, place);
     const Regions destinations = tiling.tiles(job.destinations, place);
     const Regions values = monoid.allocate({tile.length, tile.lines}, "values");
     const Regions totals = monoid.allocate({tile.lines}, "totals");
-    for (auto [i, j] : T.Parallel(tile.length, tile.lines))
-      store_at(values, {i, j}, monoid.read(sources, in_tile(i, j)));
+    for (auto [i, j] : T.Parallel(tile.length, tile.lines)) store_at(values, {i, j}, monoid.read(sources, {i, j}));
     // The total goes out first, and travels while this block scans.
     (job.reverse ? monoid.flipped() : monoid).reduce(values, totals, 0);
     const Regions published = look_back.publish(totals, in_lines);
@@ -140,7 +147,7 @@ void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile) {
     const Regions earlier = look_back.wait_for_earlier(published, in_lines, tile.threads);
     for (size_t i = 0; i < totals.size(); ++i) T.copy(earlier[i], totals[i]);
     for (auto [i, j] : T.Parallel(tile.length, tile.lines))
-      monoid.write(destinations, in_tile(i, j), monoid(elements_at(totals, {j}), elements_at(values, {i, j})));
+      monoid.write(destinations, {i, j}, monoid(elements_at(totals, {j}), elements_at(values, {i, j})));
   }
 }
 

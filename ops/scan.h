@@ -35,9 +35,11 @@ ScanTile tile_of(const ScanTiles::Block& block, const Monoid& monoid, int lines 
 
 /// A block takes whole lines. `tile.length` covers them, or is Tiling::whole, and the block then loops.
 void scan_within_blocks(Builder& T, const ScanJob& job, const ScanTile& tile);
-/// A block takes a part of a row, or of some columns, and looks back for what came before.
-void scan_across_blocks(Builder& T, const ScanJob& job, const ScanTile& tile);
-/// For the rows of dense matrices: the same, over all rows as one line, in which the scan restarts at each row.
+/// A block takes a part of a row, and looks back for what came before.
+void scan_long_rows(Builder& T, const ScanJob& job, const ScanTile& tile);
+/// The same, for a part of some columns.
+void scan_long_columns(Builder& T, const ScanJob& job, const ScanTile& tile);
+/// For the rows of dense matrices: a look-back over all rows as one line, in which the scan restarts at each row.
 void scan_end_to_end(Builder& T, const ScanJob& job, const ScanTile& tile);
 /// A thread takes a line.
 void scan_within_threads(Builder& T, const ScanJob& job);

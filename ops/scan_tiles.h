@@ -13,8 +13,8 @@ struct ScanTiles {
   Block short_rows = {16384, 256};
 
   // A block takes a part of its lines and looks back. These are larger, since they must keep memory busy while other
-  // blocks wait. With 128 threads a row's tile takes the fewest registers, so that a multiprocessor holds four.
-  Block long_row = {32768, 128};
+  // blocks wait.
+  Block long_row = {32768, 256};
   Block long_columns = {32768, 256};
   Block end_to_end = {32768, 256};  ///< At most 65536 bytes.
 

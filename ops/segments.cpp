@@ -71,17 +71,17 @@ void Segments::for_each_offset(const Within& tile, Callback<void(Expr, Expr)> vi
   });
 }
 
-Region Segments::marks(const Within& tile) const {
+Region Segments::marks(const Within& tile, bool before) const {
   const Region words = T.alloc_shared({tile_length_ / 32 + 1}, u32, "marks");
-  const Expr at_start = T.let(tile.first > 0 && offset(tile.first - 1) == tile.start, "at_start");
+  const Expr at_start = T.let(!before && tile.first > 0 && offset(tile.first - 1) == tile.start, "at_start");
   for (auto i : T.Parallel(words.shape(0))) words(i) = i == 0 && at_start;
-  for_each_offset(tile,
-                  [&](const Expr&, const Expr& distance) { T.atomic_or(words(distance / 32), 1U << distance % 32); });
+  for_each_offset(tile, [&](const Expr&, const Expr& distance) {
+    const Expr i = distance - (before ? 1 : 0);
+    T.atomic_or(words(i / 32), 1U << i % 32);
+  });
   return words;
 }
 
-Expr Segments::is_marked(const Region& marks, const Expr& distance) {
-  return (marks(distance / 32) >> distance % 32 & 1) != 0;
-}
+Expr Segments::is_marked(const Region& marks, const Expr& i) { return (marks(i / 32) & 1U << i % 32) != 0; }
 
 }  // namespace tilepp::ops

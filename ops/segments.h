@@ -35,9 +35,9 @@ class Segments {
   /// In a T.Parallel loop, with each offset's number and its distance from the tile's start. Of equal offsets, it may
   /// visit only the first.
   void for_each_offset(const Within& tile, Callback<void(Expr number, Expr distance)> visit) const;
-  /// A shared tile with a bit for each distance from 0 to the tile's length, which is set if an offset lies there.
-  Region marks(const Within& tile) const;
-  static Expr is_marked(const Region& marks, const Expr& distance);
+  /// A shared tile with a bit for each element, which is set if an offset lies there; or with `before`, just after it.
+  Region marks(const Within& tile, bool before = false) const;
+  static Expr is_marked(const Region& marks, const Expr& i);
 
  private:
   /// The number of offsets at or before `position`, which is from `low` to `high`.

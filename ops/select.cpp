@@ -2,7 +2,6 @@
 // its own from shared memory, where they lie together.
 
 #include <algorithm>
-#include <bit>
 
 #include "dsl/access.h"
 #include "dsl/regions.h"
@@ -36,7 +35,7 @@ void write_kept(interpreter::Machine& machine, const ir::LibraryCall& call,
   outputs.back().write(0, ir::Scalar::from_integer(std::ssize(kept)));
 }
 
-bool are_inside(const std::vector<interpreter::Elements>& sources, size_t i) {
+bool are_real(const std::vector<interpreter::Elements>& sources, size_t i) {
   return std::ranges::all_of(sources, [&](const interpreter::Elements& source) { return source.has(i); });
 }
 
@@ -45,7 +44,7 @@ void interpret_select(interpreter::Machine& machine, const ir::LibraryCall& call
   const ir::Combiner& keep = call.combiner;
   std::vector<size_t> kept;
   for (size_t i = 0; i < sources[0].size(); ++i) {
-    if (!are_inside(sources, i)) continue;
+    if (!are_real(sources, i)) continue;
     for (size_t k = 0; k < keep.left.size(); ++k) machine.set(keep.left[k], sources[k].read(i));
     machine.run(keep.body);
     if (convert(keep.results.empty() ? sources.back().read(i) : machine.evaluate(keep.results[0]), boolean).bits != 0)
@@ -62,7 +61,7 @@ void interpret_unique(interpreter::Machine& machine, const ir::LibraryCall& call
       const ir::Scalar pair[] = {source.read(i - 1), source.read(i)};
       return evaluate(ir::Op::ne, boolean, pair)->bits != 0;
     };
-    if (are_inside(sources, i) && (starts.empty() || std::ranges::any_of(sources, differs))) starts.push_back(i);
+    if (are_real(sources, i) && (starts.empty() || std::ranges::any_of(sources, differs))) starts.push_back(i);
   }
   write_kept(machine, call, sources, starts, sources.size());
   starts.push_back(sources[0].size());
@@ -75,7 +74,7 @@ void interpret_unique(interpreter::Machine& machine, const ir::LibraryCall& call
 
 // The device.
 
-/// One launch. A row of its fragments is one vector of neighbours, which a thread holds.
+/// One launch. Each warp takes a run of the tile, 32 elements at a time, and ranks those that it keeps by votes.
 class Compaction {
  public:
   /// The first `width` destinations take the sources' elements. For T.unique, the next takes their positions.
@@ -85,112 +84,112 @@ class Compaction {
         width_(width),
         is_unique_(call.destinations.size() == width + 2),
         length_(call.sources[0].shape(0)),
-        rows_(rows_for(call.sources)),
-        tiles_(T.let(T.max(T.ceildiv(length_, rows_ * vector), 1), "tiles")),
+        items_(items_for(call.sources)),
+        tiles_(T.let(T.max(T.ceildiv(length_, threads * items_), 1), "tiles")),
         look_back_(T, Monoid(T, {i64}), 1, tiles_, true) {}
 
   void launch() const {
+    const int size = threads * items_;
     look_back_.clear();
     for ([[maybe_unused]] auto block : T.Kernel(tiles_, {.threads = threads})) {
-      const Expr tile = look_back_.take_ticket(tiles_);
-      const Expr start = tile * (rows_ * vector);
-      Regions values;
-      for (const Region& source : call_.sources)
-        values.push_back(T.alloc_fragment({rows_, vector}, source.dtype(), "values"));
-      for (auto [i, j] : T.Parallel(rows_, vector))
-        store_at(values, {i, j}, elements_at(call_.sources, {start + i * vector + j}));
-      const Region keeps = decide(values, start);
-
-      const Region ranks = T.alloc_fragment({rows_}, i32, "ranks");
-      const Region total = T.alloc_fragment({1}, i32, "total");
-      const Region wide_total = T.alloc_fragment({1}, i64, "wide_total");
-      for (auto i : T.Parallel(rows_)) ranks(i) = T.popcount(keeps(i));
-      T.reduce_sum(ranks, total);
-      T.copy(total, wide_total);
-      const Regions published = look_back_.publish({wide_total}, {0, tile});
-      T.cumsum(ranks, {.exclusive = true});
-      const Regions kept = gather(values, keeps, ranks);
-      const Region earlier = look_back_.wait_for_earlier(published, {0, tile}, threads)[0];
+      const LookBack::Place place{0, look_back_.take_ticket(tiles_)};
+      const Expr start = place.tile * size;
+      const Regions published = look_back_.allocate_totals(1);
+      const Region warp_counts = T.alloc_shared({threads / warp_size}, i32, "warp_counts");
+      // For T.unique, the last has the elements' places in the tile.
+      Regions kept;
+      for (size_t k = 0; k < width_ + (is_unique_ ? 1 : 0); ++k) {
+        kept.push_back(T.alloc_shared({size}, k < width_ ? call_.sources[k].dtype() : u16, "kept"));
+        T.annotate_layout(kept.back(), Swizzle{});
+      }
+      for (auto thread : T.Threads()) {
+        Regions values;
+        for (const Region& source : call_.sources) values.push_back(T.alloc_local({items_}, source.dtype(), "values"));
+        const Region votes = T.alloc_local({items_}, u32, "votes");
+        // The real elements are one run.
+        T.If(are_inside(T, call_.sources, {start}) && are_inside(T, call_.sources, {start + size - 1}), [&] {
+           vote(thread, start, true, values, votes);
+         }).Else([&] { vote(thread, start, false, values, votes); });
+        const auto [before, total] = count(thread, votes, warp_counts);
+        T.If(thread == 0, [&, all = total] { look_back_.publish(published, place, 0, {T.cast(all, i64)}); });
+        gather(thread, before, values, votes, kept);
+      }
+      const Region earlier = look_back_.wait_for_earlier(published, place, threads)[0];
       // The clamps change nothing, but let the compiler index with 32 bits.
       const Expr before = T.let(T.clamp(earlier(0), 0, length_), "before");
-      write(kept, start, before, T.let(T.clamp(published[0](0), 0, rows_ * vector), "count"), tile == tiles_ - 1);
+      write(kept, start, before, T.let(T.clamp(published[0](0), 0, size), "count"), place.tile == tiles_ - 1);
     }
   }
 
  private:
   static constexpr int threads = 256;
-  static constexpr int vector = 4;
 
-  static int rows_for(const Regions& sources) {
-    constexpr unsigned most_bytes = 32768;
-    unsigned bytes = 0;
-    for (const Region& source : sources) bytes += std::max(size_of(source.dtype()), 4);
-    return static_cast<int>(std::clamp(std::bit_floor(most_bytes / bytes), 1024U, 4096U)) / vector;
+  static int items_for(const Regions& sources) {
+    int words = 0;
+    for (const Region& source : sources) words += std::max(size_of(source.dtype()) / 4, 1);
+    return std::clamp(40 / (words + 1), 4, 20);
   }
 
-  Expr are_real(const Expr& position) const {
-    Expr inside = true;
-    for (const Region& source : call_.sources) inside = inside && is_inside(T, source, {position});
-    return inside;
+  Expr slot_of(const Expr& thread, const Expr& item) const {
+    return (thread / warp_size * items_ + item) * warp_size + thread % warp_size;
   }
 
-  /// For each row of `values`, the element before it.
-  Regions predecessors(const Regions& values, const Expr& start) const {
-    Regions edges;
-    for (const Region& source : call_.sources) edges.push_back(T.alloc_shared({rows_ + 1}, source.dtype(), "edges"));
-    store_at(edges, {0}, elements_at(call_.sources, {start - 1}));
-    for (auto i : T.Parallel(rows_)) store_at(edges, {i + 1}, elements_at(values, {i, vector - 1}));
-    return edges;
-  }
-
-  /// For each row, a bit for each element to keep.
-  Region decide(const Regions& values, const Expr& start) const {
-    const Regions edges = is_unique_ ? predecessors(values, start) : Regions();
-    const Region keeps = T.alloc_fragment({rows_}, u32, "keeps");
-    for (auto i : T.Parallel(rows_)) {
-      Expr bits = 0U;
-      for (int j = 0; j < vector; ++j) {
-        const Expr position = start + i * vector + j;
-        const Values own = elements_at(values, {i, j});
-        Var keeps_it = T.alloc_var(boolean, false, "keeps_it");
-        T.If(are_real(position), [&] {
-          keeps_it = is_unique_ ? !are_real(position - 1) ||
-                                      differ(own, j == 0 ? elements_at(edges, {i}) : elements_at(values, {i, j - 1}))
-                     : call_.node.combiner.results.empty() ? T.cast(own.back(), boolean)
-                                                           : apply(T, call_.node.combiner, own)[0];
-        });
-        bits = bits | T.cast(keeps_it, u32) << j;
+  /// Loads the thread's elements, and notes for each the lanes that keep theirs.
+  void vote(const Expr& thread, const Expr& start, bool is_whole, const Regions& values, const Region& votes) const {
+    const Expr lane = thread % warp_size;
+    for (auto i : T.Unroll(items_)) store_at(values, {i}, elements_at(call_.sources, {start + slot_of(thread, i)}));
+    const Expr before_run = start + slot_of(thread, 0) - lane - 1;
+    Values earlier;
+    for (size_t k = 0; is_unique_ && k < width_; ++k) earlier.push_back(T.let(call_.sources[k](before_run), "earlier"));
+    for (auto i : T.Unroll(items_)) {
+      const Expr position = start + slot_of(thread, i);
+      const Values own = elements_at(values, {i});
+      Expr differs = is_whole ? i == 0 && lane == 0 && !are_inside(T, call_.sources, {before_run})
+                              : !are_inside(T, call_.sources, {position - 1});
+      for (size_t k = 0; is_unique_ && k < width_; ++k) {
+        const Expr last = T.if_then_else(i == 0, earlier[k], values[k](T.max(i - 1, 0)));
+        const Expr previous = T.shuffle(T.cast(T.if_then_else(lane == warp_size - 1, last, own[k]), own[k].dtype()),
+                                        (lane + warp_size - 1) % warp_size);
+        differs = differs || previous != own[k];
       }
-      keeps(i) = bits;
+      Var keeps = T.alloc_var(boolean, false, "keeps");
+      choose(T, {{is_whole || are_inside(T, call_.sources, {position}), [&] {
+                    const ir::Combiner& predicate = call_.node.combiner;
+                    keeps = is_unique_                  ? differs
+                            : predicate.results.empty() ? T.cast(own.back(), boolean)
+                                                        : apply(T, predicate, own)[0];
+                  }}});
+      votes(i) = T.ballot(keeps);
     }
-    return keeps;
   }
 
-  static Expr differ(const Values& a, const Values& b) {
-    Expr any = false;
-    for (size_t i = 0; i < a.size(); ++i) any = any || a[i] != b[i];
-    return any;
+  /// How many the earlier warps keep, and all of them.
+  std::pair<Expr, Expr> count(const Expr& thread, const Region& votes, const Region& warp_counts) const {
+    Var own = T.alloc_var(i32, 0, "own");
+    for (auto i : T.Unroll(items_)) own += T.popcount(votes(i));
+    T.If(thread % warp_size == 0, [&] { warp_counts(thread / warp_size) = own; });
+    T.sync_threads();
+    Var before = T.alloc_var(i32, 0, "before");
+    Var total = T.alloc_var(i32, 0, "total");
+    for (auto warp : T.Unroll(threads / warp_size)) {
+      before = T.if_then_else(warp == thread / warp_size, total, before);
+      total += warp_counts(warp);
+    }
+    return {T.let(before, "before"), T.let(total, "total")};
   }
 
-  /// Shared tiles with the kept elements side by side, and for T.unique with their places in the tile.
-  Regions gather(const Regions& values, const Region& keeps, const Region& ranks) const {
-    Regions kept;
-    for (size_t k = 0; k < width_ + (is_unique_ ? 1 : 0); ++k) {
-      kept.push_back(T.alloc_shared({rows_ * vector}, k < width_ ? values[k].dtype() : u16, "kept"));
-      // The data decide which banks are hit, so a swizzle would only cost instructions.
-      T.annotate_layout(kept.back(), Swizzle{});
+  void gather(const Expr& thread, const Expr& before, const Regions& values, const Region& votes,
+              const Regions& kept) const {
+    const Expr own_lane = T.let(1U << thread % warp_size, "own_lane");
+    Var first = T.alloc_var(i32, before, "first");
+    for (auto i : T.Unroll(items_)) {
+      const Expr rank = T.let(first + T.cast(T.popcount(votes(i) & (own_lane - 1)), i32), "rank");
+      T.If((votes(i) & own_lane) != 0, [&] {
+        for (size_t k = 0; k < width_; ++k) kept[k](rank) = values[k](i);
+        if (is_unique_) kept.back()(rank) = slot_of(thread, i);
+      });
+      first += T.popcount(votes(i));
     }
-    for (auto i : T.Parallel(rows_)) {
-      Var rank = T.alloc_var(i32, ranks(i), "rank");
-      for (int j = 0; j < vector; ++j) {
-        T.If((keeps(i) >> j & 1) != 0, [&] {
-          for (size_t k = 0; k < width_; ++k) kept[k](rank) = values[k](i, j);
-          if (is_unique_) kept.back()(rank) = i * vector + j;
-          ++rank;
-        });
-      }
-    }
-    return kept;
   }
 
   void write(const Regions& kept, const Expr& start, const Expr& before, const Expr& count, const Expr& is_last) const {
@@ -202,11 +201,9 @@ class Compaction {
     // Each warp starts at a multiple of 32 elements, so that it writes whole sectors.
     const Expr skew = before % warp_size;
     for (auto thread : T.Threads()) {
-      for (auto slot : T.Serial(thread - skew, count, threads)) {
-        T.If(slot >= 0, [&] {
-          for (size_t k = 0; k < width_; ++k) outputs[k](before + slot) = kept[k](slot);
-          if (is_unique_) outputs[width_](before + slot) = start + kept.back()(slot);
-        });
+      for (auto slot : T.Serial((thread + threads - skew) % threads, count, threads)) {
+        for (size_t k = 0; k < width_; ++k) outputs[k](before + slot) = kept[k](slot);
+        if (is_unique_) outputs[width_](before + slot) = start + kept.back()(slot);
       }
     }
     T.If(is_last, [&] {
@@ -220,7 +217,7 @@ class Compaction {
   size_t width_;
   bool is_unique_;
   Expr length_;
-  int rows_;
+  int items_;  ///< In each thread.
   Expr tiles_;
   LookBack look_back_;
 };

@@ -64,6 +64,12 @@ Expr is_inside(Builder& T, const Region& region, const std::vector<Expr>& indice
   return dsl::wrap(T.trace(), lower::AccessPtr(dsl::unwrap(region), ir::reads).inside(unwrapped));
 }
 
+Expr are_inside(Builder& T, const Regions& regions, const Values& indices) {
+  Expr inside = true;
+  for (const Region& region : regions) inside = inside && is_inside(T, region, indices);
+  return inside;
+}
+
 bool is_dense(const Region& region) {
   ir::View view = dsl::unwrap(region);
   while (view->kind == ir::ViewNode::Kind::reshape) view = view->base;

@@ -38,6 +38,7 @@ Expr from_bits(const Expr& bits, DType dtype);
 
 /// Whether the element is inside the region, and inside all that the region is a part of.
 Expr is_inside(Builder& T, const Region& region, const std::vector<Expr>& indices);
+Expr are_inside(Builder& T, const Regions& regions, const Values& indices);
 /// Whether the region is all of a dense tensor, so that any reshape of it is free.
 bool is_dense(const Region& region);
 /// Whether neighbours in memory lie along the last axis but one.

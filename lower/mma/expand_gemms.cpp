@@ -315,7 +315,9 @@ class GemmExpander : public AnalyzingRewriter {
   }
 
   std::optional<GemmPlan> plan_for_warpgroups(const Gemm& gemm, DType type, bool promotes) {
-    if (!lowering_.target.has(feature::wgmma)) return std::nullopt;
+    // A strip that fills no wgmma either way round misses nothing.
+    const bool is_strip = extent_of(gemm.c, 0) <= 16 && extent_of(gemm.c, 1) <= 32;
+    if (!lowering_.target.has(feature::wgmma) || is_strip) return std::nullopt;
     const auto decline = [&](std::string_view why) {
       remark(fmt::format("this gemm uses mma.sync, since wgmma needs {}", why));
       return std::nullopt;
