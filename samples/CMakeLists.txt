@@ -13,6 +13,7 @@ set_target_properties(tilepp_sample_check PROPERTIES
 foreach(name IN ITEMS
     attention
     attention_backward
+    compaction
     convolution
     fp8_gemm
     gemm
@@ -26,6 +27,8 @@ foreach(name IN ITEMS
     rms_norm
     row_cumsum
     softmax
+    spmv
+    stencil
     top_p
     transpose
     tuned_gemm

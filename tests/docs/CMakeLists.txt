@@ -1,4 +1,4 @@
-tilepp_add_test(docs SOURCES examples_test.cpp USES tilepp::tilepp)
+tilepp_add_test(docs SOURCES cub_test.cpp examples_test.cpp USES tilepp::tilepp)
 
 # Debian's Python has the NumPy that scripts/setup installs.
 find_program(TILEPP_DOCS_PYTHON python3 HINTS /usr/bin REQUIRED)

@@ -6,6 +6,7 @@
 #include "compile/pipeline.h"
 #include "samples/gemm/kernel.h"
 #include "samples/row_cumsum/kernel.h"
+#include "tests/export/library_programs.h"
 
 using namespace tilepp;
 
@@ -161,6 +162,8 @@ int main(int argc, char** argv) {
       .write(argv[1]);
   export_programs({awkward(), large_tile(), hand_written("scale_too"), halve_until_small()},
                   {.name = "second", .archs = archs})
+      .write(argv[1]);
+  export_programs({test::total(), test::segment_sums(), test::odd_ones()}, {.name = "library", .archs = {"sm_90a"}})
       .write(argv[1]);
   versioned().write(argv[1]);
   export_programs(

@@ -5,11 +5,14 @@
 
 #include "frontend/operations.h"
 #include "ir/equality.h"
+#include "samples/compaction/kernel.h"
 #include "samples/histogram/kernel.h"
 #include "samples/multi_round_cumsum/kernel.h"
 #include "samples/rms_norm/kernel.h"
 #include "samples/row_cumsum/kernel.h"
 #include "samples/softmax/kernel.h"
+#include "samples/spmv/kernel.h"
+#include "samples/stencil/kernel.h"
 #include "samples/top_p/kernel.h"
 #include "samples/transpose/kernel.h"
 #include "samples/vector_add/kernel.h"
@@ -26,12 +29,17 @@ void expect_twins(const Program& embedded, const Program& annotated) {
 
 TEST(Twins, OfTheSamples) {
   const std::pair<const char*, Program> twins[] = {
+      {"compaction", samples::compaction()},
       {"histogram<100>", samples::histogram(100)},
       {"multi_round_cumsum", samples::multi_round_cumsum()},
       {"multi_round_cumsum<int64_t, 256, 64>", samples::multi_round_cumsum(i64, 256, 64)},
       {"rms_norm<4096, bfloat16>", samples::rms_norm(4096, bf16)},
+      {"rms_norm<100000>", samples::rms_norm(100'000)},
       {"row_cumsum<128>", samples::row_cumsum(128)},
       {"softmax<1000, half>", samples::softmax(1000, f16)},
+      {"softmax<50257, half>", samples::softmax(50'257, f16)},
+      {"spmv", samples::spmv()},
+      {"stencil", samples::stencil()},
       {"top_p", samples::top_p()},
       {"transpose", samples::transpose()},
       {"vector_add", samples::vector_add()},

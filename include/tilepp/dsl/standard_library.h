@@ -31,14 +31,14 @@ TILEPP_REFUSE(min) TILEPP_REFUSE(max) TILEPP_REFUSE(clamp)
 
     // For operands of one type, the library's own templates would otherwise be the better match.
     template <tilepp::dsl::Traced Value>
-    const Value& min(const Value& a, const Value& /*b*/) {
+    tilepp::Expr min(const Value& /*a*/, const Value& /*b*/) {
   static_assert(tilepp::dsl::is_allowed<Value>, "std::min takes no traced value: use T.min");
-  return a;
+  return {};
 }
 template <tilepp::dsl::Traced Value>
-const Value& max(const Value& a, const Value& /*b*/) {
+tilepp::Expr max(const Value& /*a*/, const Value& /*b*/) {
   static_assert(tilepp::dsl::is_allowed<Value>, "std::max takes no traced value: use T.max");
-  return a;
+  return {};
 }
 
 template <class A, class B>

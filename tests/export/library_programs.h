@@ -1,0 +1,37 @@
+#pragma once
+
+// The library's operations, on vectors of any length. Each source has a stride of its own.
+
+#include <tilepp/dsl.h>
+
+namespace tilepp::test {
+
+inline Region stepped_input(Builder& T, const Expr& length) {
+  return T.input("x", {length}, i32, {.strides = {T.dynamic("step")}});
+}
+
+inline Program total() {
+  Builder T("total");
+  const Region x = stepped_input(T, T.dynamic("n"));
+  T.reduce_sum(x, T.output("sum", {1}, i64));
+  return T.finish();
+}
+
+inline Program segment_sums() {
+  Builder T("segment_sums");
+  const Region x = stepped_input(T, T.dynamic("n"));
+  const Expr segments = T.dynamic("segments");
+  const Region offsets = T.input("offsets", {segments + 1}, i32);
+  T.reduce_sum(T.segments(x, offsets), T.output("sums", {segments}, i32));
+  return T.finish();
+}
+
+inline Program odd_ones() {
+  Builder T("odd_ones");
+  const Region x = stepped_input(T, T.dynamic("n"));
+  const Region kept = T.inout("kept", {T.dynamic("room")}, i32);
+  T.select(x, [](Expr value) { return (value & 1) != 0; }, kept, T.output("count", {1}, i64));
+  return T.finish();
+}
+
+}  // namespace tilepp::test

@@ -1,0 +1,108 @@
+// The library's operations in an export, on empty, stepped and reversed tensors, and with bad arguments.
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "library.h"
+#include "sim/simulator.h"
+#include "tests/export/on_device.h"
+
+namespace tilepp::test {
+namespace {
+
+/// A failed check ends the context, so each test has a GPU of its own.
+class ExportedLibrary : public testing::Test {
+ protected:
+  ExportedLibrary() { sim::driver().ctx_push_current(gpu_.context()); }
+  ~ExportedLibrary() override { sim::driver().ctx_pop_current(nullptr); }
+
+  static std::string failure_after(int status) {
+    return status != 0 || cudaDeviceSynchronize() != cudaSuccess ? library_last_error() : "no failure";
+  }
+
+ private:
+  sim::Simulator gpu_;
+};
+
+/// `length` elements of 0, 1, 2, ..., a `step` apart.
+struct Stepped {
+  Stepped(int count, int stride) : length(count), step(stride), memory(numbers(std::abs(stride) * count + 1)) {}
+
+  static std::vector<int> numbers(size_t count) {
+    std::vector<int> all(count);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+  int operator[](int i) const { return (step < 0 ? i - length : i) * step; }
+  const int* first() const { return memory.data() + (*this)[0]; }
+
+  int length;
+  int step;
+  OnDevice<int> memory;
+};
+constexpr std::pair<int, int> lengths_and_steps[] = {{0, 1}, {20'000, 1}, {20'001, 3}, {9000, -1}, {5, 0}};
+
+TEST_F(ExportedLibrary, Reduces) {
+  for (const auto& [length, step] : lengths_and_steps) {
+    const Stepped x(length, step);
+    const OnDevice sum(std::vector<int64_t>{-1});
+    ASSERT_EQ(total(x.first(), sum.data(), length, step, nullptr), 0) << library_last_error();
+    int64_t expected = 0;
+    for (int i = 0; i < length; ++i) expected += x[i];
+    EXPECT_EQ(sum.values()[0], expected) << length;
+  }
+}
+
+TEST_F(ExportedLibrary, ReducesSegments) {
+  for (const auto& [length, step] : lengths_and_steps) {
+    const Stepped x(length, step);
+    const std::vector<int> bounds = {0, 0, length / 100, length / 2, length / 2, length};
+    const OnDevice offsets(bounds);
+    const OnDevice sums(std::vector<int>(5, -1));
+    ASSERT_EQ(segment_sums(x.first(), offsets.data(), sums.data(), length, step, 5, nullptr), 0)
+        << library_last_error();
+    std::vector<int> expected(5);
+    for (int segment = 0; segment < 5; ++segment)
+      for (int i = bounds[segment]; i < bounds[segment + 1]; ++i) expected[segment] += x[i];
+    EXPECT_EQ(sums.values(), expected) << length;
+  }
+}
+
+TEST_F(ExportedLibrary, RefusesBadOffsets) {
+  const Stepped x(10, 1);
+  const OnDevice sums(std::vector<int>(2));
+  for (const std::vector<int>& bounds : {std::vector{0, 7, 3}, {-1, 3, 10}, {0, 3, 11}}) {
+    const OnDevice offsets(bounds);
+    EXPECT_THAT(failure_after(segment_sums(x.first(), offsets.data(), sums.data(), 10, 1, 2, nullptr)),
+                testing::AllOf(testing::HasSubstr("library_programs.h:"), testing::HasSubstr("offset")));
+  }
+}
+
+TEST_F(ExportedLibrary, Selects) {
+  for (const auto& [length, step] : lengths_and_steps) {
+    const Stepped x(length, step);
+    std::vector<int> expected;
+    for (int i = 0; i < length; ++i)
+      if (x[i] % 2 != 0) expected.push_back(x[i]);
+    const int64_t odd = std::ssize(expected);
+    const OnDevice kept(std::vector<int>(odd + 1, -1));
+    const OnDevice count(std::vector<int64_t>{-1});
+    ASSERT_EQ(odd_ones(x.first(), kept.data(), count.data(), length, step, odd + 1, nullptr), 0)
+        << library_last_error();
+    expected.push_back(-1);
+    EXPECT_EQ(kept.values(), expected);
+    EXPECT_EQ(count.values()[0], odd);
+  }
+}
+
+TEST_F(ExportedLibrary, RefusesAnOutputThatIsTooSmall) {
+  const Stepped x(10, 1);
+  const OnDevice kept(std::vector<int>(5, -1));
+  const OnDevice count(std::vector<int64_t>{-1});
+  EXPECT_THAT(failure_after(odd_ones(x.first(), kept.data(), count.data(), 10, 1, 4, nullptr)),
+              testing::HasSubstr("more to keep than the 4 elements"));
+}
+
+}  // namespace
+}  // namespace tilepp::test
