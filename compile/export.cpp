@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <exception>
 #include <optional>
 
 #include "codegen/launcher.h"
@@ -10,6 +11,7 @@
 #include "compile/files.h"
 #include "compile/hand_written.h"
 #include "compile/hand_written_files.h"
+#include "compile/in_parallel.h"
 #include "compile/pipeline.h"
 #include "ir/fail.h"
 #include "ir/printer.h"
@@ -50,20 +52,45 @@ bool suits(const codegen::KernelVersion& version, const ir::KernelSource& source
          });
 }
 
-/// The user's own text is compiled now, so that a mistake is reported at its line and not in the exported file.
+/// Finds or makes the kernel's version for `target`. The user's own text is compiled now, so that a mistake is reported
+/// at its line and not in the exported file.
+ir::DeviceKernel add_version(std::vector<codegen::KernelVersion>& versions, const ir::KernelSource& source,
+                             const Target& target) {
+  ir::DeviceKernel fast = lower_variant(source, source.fast_variant(), target);
+  if (!hand_written_code_of(source).empty()) compile_kernels({&fast, 1}, {&source, 1}, target.name);
+  auto version = std::ranges::find_if(versions, [&](const auto& one) { return suits(one, source, fast, target); });
+  if (version == versions.end()) version = versions.insert(version, {{}, export_variants(source, target)});
+  version->targets.push_back(&target);
+  return fast;
+}
+
+/// A device-wide operation on dynamic shapes has dozens of kernels, so they take every core.
 void add_target(Programs& programs, const Target& target, std::vector<Remark>& remarks) {
+  struct Task {
+    std::vector<codegen::KernelVersion>& versions;
+    const ir::KernelSource& source;
+    ir::DeviceKernel fast = {};
+    std::exception_ptr failure = nullptr;
+  };
+  std::vector<Task> tasks;
   for (codegen::ExportedProgram& program : programs) {
     program.versions.resize(program.host.kernels.size());
-    for (size_t i = 0; i < program.versions.size(); ++i) {
-      const ir::KernelSource& source = program.host.kernels[i];
-      const ir::DeviceKernel fast = lower_variant(source, source.fast_variant(), target);
-      add_remarks(fast, remarks);
-      if (!hand_written_code_of(source).empty()) compile_kernels({&fast, 1}, {&source, 1}, target.name);
-      std::vector<codegen::KernelVersion>& versions = program.versions[i];
-      auto version = std::ranges::find_if(versions, [&](const auto& one) { return suits(one, source, fast, target); });
-      if (version == versions.end()) version = versions.insert(version, {{}, export_variants(source, target)});
-      version->targets.push_back(&target);
+    for (size_t i = 0; i < program.versions.size(); ++i)
+      tasks.push_back({program.versions[i], program.host.kernels[i]});
+  }
+  in_parallel(tasks.size(), 0, [&](size_t i) {
+    try {
+      tasks[i].fast = add_version(tasks[i].versions, tasks[i].source, target);
+    } catch (...) {
+      tasks[i].failure = std::current_exception();
     }
+  });
+  // Errors and remarks come in the order of the kernels, whichever thread was first.
+  for (const Task& task : tasks) {
+    if (task.failure) std::rethrow_exception(task.failure);
+    add_remarks(task.fast, remarks);
+  }
+  for (codegen::ExportedProgram& program : programs) {
     ir::for_each_stmt(program.host.function.body, [&](const ir::Stmt& stmt) {
       if (const auto* call = stmt.as<ir::CallKernel>())
         program.parameter_types[call] = compile_hand_written(*call, stmt.where(), target.name).parameters;

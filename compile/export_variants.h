@@ -12,7 +12,7 @@ ir::Variant relied_on(const ir::KernelSource& source, ir::Variant variant, const
 /// The variant for tensors of ordinary size, however they are aligned.
 ir::Variant unaligned_variant(const ir::KernelSource& source);
 
-/// The fast variant, the one for aligned tensors of any size, and the general one. Each assumes only what its code
+/// The fast variant, the one for aligned tensors of any size, and the general one. They assume only what their code
 /// relies on, and one whose code equals the next one's is left out.
 std::vector<codegen::ExportedVariant> export_variants(const ir::KernelSource& source, const Target& target);
 

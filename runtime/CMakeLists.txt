@@ -13,7 +13,6 @@ tilepp_add_library(runtime
     host_arrays.cpp
     host_executor.cpp
     host_expr.cpp
-    in_parallel.cpp
     kernel_launcher.cpp
     libcuda.cpp
     primary_context.cpp

@@ -1,13 +1,13 @@
 #include "runtime/host_executor.h"
 
 #include "codegen/launch_rules.h"
+#include "compile/in_parallel.h"
 #include "compile/pipeline.h"
 #include "ir/fail.h"
 #include "ir/limits.h"
 #include "ir/printer.h"
 #include "ir/visit.h"
 #include "runtime/binder.h"
-#include "runtime/in_parallel.h"
 #include "runtime/kernel_launcher.h"
 #include "runtime/shapes.h"
 
@@ -123,7 +123,7 @@ class HostExecutor final : public Executable {
   }
 
   void prepare(int jobs) override {
-    in_parallel(2 * kernels_.size(), jobs, [&](size_t task) {
+    compile::in_parallel(2 * kernels_.size(), jobs, [&](size_t task) {
       const ContextScope scope = device_->enter();
       kernels_[task / 2]->prepare(task % 2 == 0);
     });

@@ -2,11 +2,11 @@
 
 #include <functional>
 
-#include "runtime/in_parallel.h"
+#include "compile/in_parallel.h"
 
 namespace tilepp::tuning {
 
-using runtime::in_parallel;
+using compile::in_parallel;
 
 /// Calls `work`; and on another thread `alarm`, if the work lasts over `seconds`.
 void watch(double seconds, const std::function<void()>& work, const std::function<void()>& alarm);

@@ -1,11 +1,11 @@
-#include "runtime/in_parallel.h"
+#include "compile/in_parallel.h"
 
 #include <atomic>
 #include <future>
 #include <thread>
 #include <vector>
 
-namespace tilepp::runtime {
+namespace tilepp::compile {
 
 void in_parallel(size_t count, int jobs, const std::function<void(size_t)>& work) {
   const size_t threads = std::min<size_t>(count, jobs > 0 ? jobs : std::thread::hardware_concurrency());
@@ -19,4 +19,4 @@ void in_parallel(size_t count, int jobs, const std::function<void(size_t)>& work
   for (std::future<void>& other : others) other.get();
 }
 
-}  // namespace tilepp::runtime
+}  // namespace tilepp::compile
