@@ -15,6 +15,9 @@ tilepp_add_library(sim
     machine/access.cpp machine/async.cpp machine/async_read.cpp machine/async_write.cpp machine/block.cpp
     machine/cluster.cpp machine/global_memory.cpp machine/grid_dependency.cpp machine/launch.cpp
     machine/proxy_fence.cpp machine/tensor_map.cpp machine/traffic.cpp machine/warp.cpp
+    instructions/mma_scaled.cpp instructions/shared_matrix.cpp instructions/tcgen05_allocation.cpp
+    instructions/tcgen05_descriptor.cpp instructions/tcgen05_mma.cpp instructions/tcgen05_pipeline.cpp
+    instructions/tcgen05_registers.cpp machine/tensor_memory.cpp
     ptx/lexer.cpp ptx/parser.cpp ptx/type.cpp)
 target_include_directories(tilepp_sim SYSTEM PUBLIC "$<BUILD_INTERFACE:${CUDAToolkit_INCLUDE_DIRS}>")
 # Every kernel test waits on this library, so it is optimized in all but debug builds. Contraction would change results.

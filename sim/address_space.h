@@ -39,17 +39,18 @@ inline constexpr uint32_t kWindowCount = 512;  // window 0 admits nothing
 constexpr uint32_t window_of(uint32_t address) { return address >> kWindowBits; }
 constexpr uint32_t window_start(uint32_t window) { return (2 * window + 1) << (kWindowBits - 1); }
 
-// An address in the shared memory of a cluster's block has its top bit set, and then the block's rank, the window and
-// the 18 bits of the position that a GPU has too.
+// An address in the shared memory of a cluster's block has its top bit set. As on a GPU, the position is in its low 18
+// bits and the block's rank in bits 24 to 27. The window's number fills the bits that are left.
 constexpr bool is_remote(uint32_t address) { return address >> 31 != 0; }
-constexpr uint32_t rank_of(uint32_t remote) { return (remote >> 27) % 16; }
+constexpr uint32_t rank_of(uint32_t remote) { return (remote >> 24) % 16; }
 constexpr uint32_t local_address(uint32_t address) {
-  return is_remote(address) ? window_start((address >> 18) % kWindowCount) + address % (1 << 18) : address;
+  const uint32_t window = (address >> 28) % 8 * 64 + (address >> 18) % 64;
+  return is_remote(address) ? window_start(window) + address % (1 << 18) : address;
 }
 constexpr uint32_t remote_address(uint32_t address, uint32_t rank) {
   const uint32_t local = local_address(address);
-  const bool is_near = local - window_start(window_of(local)) < 1 << 18;
-  return 1U << 31 | (rank < 16 ? rank : 15) << 27 | (is_near ? window_of(local) : 0) << 18 | local % (1 << 18);
+  const uint32_t window = local - window_start(window_of(local)) < 1 << 18 ? window_of(local) : 0;
+  return 1U << 31 | window / 64 << 28 | (rank < 16 ? rank : 15) << 24 | window % 64 << 18 | local % (1 << 18);
 }
 
 }  // namespace tilepp::sim

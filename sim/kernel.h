@@ -14,6 +14,7 @@
 
 namespace tilepp::sim {
 
+class Block;
 class Warp;
 
 inline constexpr int kLanes = 32;
@@ -120,13 +121,18 @@ struct Kernel {
   std::vector<SourceLine> lines;
 
   void (*before_each)(Warp&) = nullptr;  // a check on every instruction, which a family of instructions may ask for
+  void (*at_block_end)(Block&) = nullptr;
+  uint32_t cta_group = 0;  // of its tcgen05 instructions
+  // Such code clears bit 24 of a variable's address to reach the even block, so addresses must hold their block's rank.
+  bool has_block_pairs = false;
   bool prints = false;
   bool writes_shared_through_async_proxy = false;
   bool tracks_cp_async_by_mbarrier = false;
   std::vector<Fusable> fusable;  // by position
 
   std::vector<Lanes> constants;
-  std::vector<bool> is_read;  // for each register slot, whether any instruction reads it
+  std::vector<uint32_t> shared_addresses;  // the constants that are such
+  std::vector<bool> is_read;               // for each register slot, whether any instruction reads it
   std::vector<SpecialRegister> special_registers;
 
   std::vector<Parameter> parameters;

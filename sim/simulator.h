@@ -34,7 +34,7 @@ struct Progress {
 };
 
 struct Options {
-  std::string arch = "sm_90a";  // sm_80, sm_86, sm_89, sm_90a, sm_100a or sm_120a: sets limits and attributes
+  std::string arch = "sm_90a";  // a compiler target, sm_103a or sm_121a: sets limits and attributes
   uint64_t seed = 1;            // of the order in which blocks start and warps run
   int sm_count = 4;
   int resident_blocks = 0;       // the most blocks that run at once; 0 is sm_count times the kernel's occupancy
@@ -43,6 +43,9 @@ struct Options {
   bool checks = true;                          // races and uninitialized reads; bounds and alignment are always checked
   bool check_initialized = true;               // of shared memory; CUB's merges read one key too many, and then drop it
   bool fence_cp_async = true;  // wgmma and bulk copies need a proxy fence after cp.async, which Triton leaves out
+  bool fence_loads =
+      true;  // TMA needs a proxy fence after loads of what it overwrites, which CUTLASS leaves out on sm_120
+  bool wait_for_stores = true;                    // before a block ends, which CUTLASS leaves out on sm_100
   uint64_t step_limit = 100'000'000;              // warp instructions that may pass while no block ends
   std::function<void(const Progress&)> progress;  // called as each block ends
   std::function<void(std::string_view)> print;    // receives device printf; unset means stdout
@@ -102,7 +105,7 @@ struct Counters {
   uint64_t global_write_bytes = 0;  // atomics count here
   uint64_t poll_bytes = 0;          // relaxed, acquire and volatile loads
   uint64_t async_read_bytes = 0;    // the part of global_read_bytes that cp.async and bulk copies read
-  uint64_t tensor_flops = 0;        // 2 M N K for each mma and wgmma
+  uint64_t tensor_flops = 0;        // 2 M N K for each tensor-core instruction
   // The rest count warp instructions. Plain global loads and stores are indexed by log2 of the bytes a thread moves.
   std::array<uint64_t, 6> global_loads_by_width{};
   std::array<uint64_t, 6> global_stores_by_width{};
@@ -111,7 +114,7 @@ struct Counters {
   uint64_t local_accesses = 0;
   uint64_t atomics = 0;
   uint64_t shuffles = 0;
-  uint64_t matrix_instructions = 0;  // mma and wgmma
+  uint64_t matrix_instructions = 0;  // mma, wgmma and tcgen05.mma
   uint64_t int64_multiplies = 0;     // not mul.wide and mad.wide, whose operands have 32 bits
   uint64_t int64_divides = 0;
   uint64_t int64_compares = 0;

@@ -29,6 +29,13 @@ View Ordering::join(View known, View added) {
   return nodes_.size() - 1;
 }
 
+bool Ordering::precedes_in_any(Stamp stamp, Mask lanes, const Observer& observer) {
+  for (const int lane : LanesOf(lanes)) {
+    if (precedes({stamp.time, stamp.position, static_cast<uint32_t>(stamp.thread + lane)}, observer)) return true;
+  }
+  return false;
+}
+
 Ordering::Question& Ordering::answered(const Question& question) {
   return answered_[(question.view * 0x9e3779b1 + question.time * 0x85ebca6b + question.thread) % answered_.size()];
 }

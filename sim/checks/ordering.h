@@ -20,6 +20,9 @@ namespace tilepp::sim {
 
 // Stamps name the copy engine and each warpgroup's tensor cores as threads of warps that no block has, from here up.
 inline constexpr uint32_t kAsyncThread = 1024;
+// Then come those of tcgen05, by the warp that issues it.
+inline constexpr uint32_t kFirstTensorCoreThread = kAsyncThread + 9 * kLanes;
+inline constexpr uint32_t kTensorCoreAgents = 16;
 // Stands for a bulk store that has not been waited for, which therefore happens before nothing.
 inline constexpr uint32_t kUnfinishedStore = 2015;
 inline constexpr uint32_t kNoThread = 2047;
@@ -64,6 +67,8 @@ class Ordering {
   bool precedes(Stamp stamp, const Observer& observer) {
     return plainly_precedes(stamp, observer) || (observer.view != 0 && search(stamp, observer.view));
   }
+  // For what several `lanes` of a warp did together. The stamp names the warp's lane 0.
+  bool precedes_in_any(Stamp stamp, Mask lanes, const Observer& observer);
 
  private:
   struct Node {

@@ -130,7 +130,7 @@ void add_kernels(DriverTable& table) {
   bind_entry(table.tensor_map_encode_tiled, [](Device& device, auto... rest) {
     return device.record_faults([&] {
       if (device.arch.version < 90) return CUDA_ERROR_NOT_SUPPORTED;
-      encode_tensor_map(rest...);
+      encode_tensor_map(device.arch.version, rest...);
       return CUDA_SUCCESS;
     });
   });

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "sim/instructions/float_format.h"
 #include "sim/instructions/mbarrier.h"
 #include "sim/instructions/reduction.h"
 #include "sim/instructions/symbols.h"
@@ -27,17 +28,20 @@ struct Transfer {
   std::vector<Run> runs;
   uint32_t bytes = 0;
   uint32_t alignment = kBulkUnit;
-  uint32_t swizzle_bytes = 0;
-  Type type;  // of a tensor map's elements
+  Swizzle swizzle;
+  Type type;               // of a tensor map's elements
+  bool is_padded = false;  // each 8 bytes start a chunk of 16
+
+  uint32_t spread() const { return is_padded ? 2 : 1; }
 
   // Calls visit(global piece, offset into `shared`) for pieces that the swizzle keeps whole.
   template <class Visit>
   void for_each_piece(const Place& shared, Visit visit) const {
     for (const auto& [global, offset] : runs) {
-      const uint32_t step = swizzle_bytes == 0 ? global.bytes : kBulkUnit;
+      const uint32_t step = is_padded ? kBulkUnit / 2 : swizzle.bytes == 0 ? global.bytes : kBulkUnit;
       for (uint32_t done = 0; done < global.bytes; done += step) {
         const auto position =
-            static_cast<uint32_t>(swizzle(shared.address + offset + done, swizzle_bytes) - shared.address);
+            static_cast<uint32_t>(swizzle(shared.address + (offset + done) * spread()) - shared.address);
         visit(global.part(done, std::min(step, global.bytes - done)), position);
       }
     }
@@ -118,11 +122,15 @@ class GlobalOperand {
              warp.describe(lane), origin[axis]);
       }
     }
-    if (origin[0] * map.strides[0] % kBulkUnit != 0) {
+    // A padded box starts at a multiple of 128 elements.
+    const int64_t bits = origin[0] * (map.nibbles == TensorMap::none ? 8 * static_cast<int64_t>(map.strides[0]) : 4);
+    const int64_t alignment = map.nibbles == TensorMap::padded ? 64 : kBulkUnit;
+    if (bits % (8 * alignment) != 0) {
       fail(FaultKind::misaligned,
-           "misaligned tensor copy: {} starts a box at innermost coordinate {}, which is not a multiple of 16 bytes",
-           warp.describe(lane), origin[0]);
+           "misaligned tensor copy: {} starts a box at innermost coordinate {}, which is not a multiple of {} bytes",
+           warp.describe(lane), origin[0], alignment);
     }
+    if (map.nibbles != TensorMap::none) origin[0] /= 2;
     return origin;
   }
 
@@ -138,7 +146,11 @@ class GlobalOperand {
            "out of bounds: a box of {} bytes does not fit the block's {} bytes of shared memory", rows * row_bytes,
            warp.block.shared.size());
     }
-    Transfer transfer{{}, static_cast<uint32_t>(rows * row_bytes), kBoxAlignment, map.swizzle_bytes, map.type};
+    Transfer transfer{{},       static_cast<uint32_t>(rows * row_bytes), kBoxAlignment, map.swizzle,
+                      map.type, map.nibbles == TensorMap::padded};
+    if (is_store && transfer.is_padded)
+      fail(FaultKind::illegal_instruction, "{} stores through a map of padded 4-bit elements, which is only for loads",
+           warp.describe(lane));
     const int64_t first = std::max<int64_t>(origin[0], 0);
     const int64_t last = std::min(origin[0] + map.box[0], static_cast<int64_t>(map.extents[0]));
     for (int64_t row = 0; row < rows && first < last; ++row) {
@@ -162,7 +174,17 @@ class GlobalOperand {
 };
 
 Place locate_box(const Accessor& accessor, uint32_t address, const Transfer& transfer) {
-  return accessor.locate(Space::shared, address, transfer.bytes, transfer.alignment);
+  return accessor.locate(Space::shared, address, transfer.bytes * transfer.spread(), transfer.alignment);
+}
+
+void round_to_tf32(std::vector<std::byte>& image) {
+  const FloatFormat format({Type::tf32, 32});
+  for (size_t offset = 0; offset < image.size(); offset += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, &image[offset], sizeof value);
+    const uint64_t rounded = format.encode(value);
+    std::memcpy(&image[offset], &rounded, sizeof value);
+  }
 }
 
 class BulkLoad {
@@ -171,6 +193,8 @@ class BulkLoad {
     source_.decode_size(decoder);
     mbarrier_ = decoder.address();
     decoder.symbols().kernel().writes_shared_through_async_proxy = true;
+    signals_pair_ = decoder.take("cta_group::2");
+    decoder.symbols().kernel().has_block_pairs |= signals_pair_;
     if (decoder.take("multicast::cluster")) receivers_ = decoder.source({Type::untyped, 16});
   }
 
@@ -188,9 +212,10 @@ class BulkLoad {
     for (const Transfer::Run& run : transfer.runs) read.add(run.global);
     const AsyncOperation reading = std::move(read).start();
     const Place place = locate_box(accessor, destination, transfer);
-    std::vector<std::byte> image(transfer.bytes);
+    std::vector<std::byte> image(place.bytes);
     transfer.for_each_piece(
         place, [&](const Place& piece, uint32_t offset) { std::memcpy(&image[offset], piece.data, piece.bytes); });
+    if (transfer.type.kind == Type::tf32) round_to_tf32(image);
     const auto deliver = [&](uint32_t to, uint32_t signal) {
       const AsyncOperation writing =
           write_shared_through_async_proxy(warp, lane, locate_box(accessor, to, transfer), image.data());
@@ -198,7 +223,9 @@ class BulkLoad {
     };
     if (!receivers_) deliver(destination, mbarrier);
     for (const int rank : LanesOf(receivers_ ? static_cast<uint16_t>(warp.read(*receivers_)[lane]) : 0)) {
-      deliver(remote_address(destination, rank), remote_address(mbarrier, rank));
+      // Of each receiver's pair, the block whose rank is as even or odd as the mbarrier's gets the signal.
+      const uint32_t signalled = signals_pair_ ? rank / 2 * 2 + rank_of(mbarrier) % 2 : rank;
+      deliver(remote_address(destination, rank), remote_address(mbarrier, signalled));
     }
     const uint64_t moved = transfer.traffic();
     warp.counters().global_read_bytes += moved;
@@ -209,6 +236,7 @@ class BulkLoad {
   GlobalOperand source_;
   Address mbarrier_;
   std::optional<Register> receivers_;
+  bool signals_pair_ = false;
 };
 
 // The manual's tables of operations and types.

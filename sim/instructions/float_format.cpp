@@ -14,10 +14,21 @@ int fraction_bits_of(Type::Kind kind) {
     case Type::tf32:
     case Type::f16: return 10;
     case Type::bf16: return 7;
+    case Type::ue4m3:
     case Type::e4m3: return 3;
     case Type::e5m2: return 2;
+    case Type::e2m1: return 1;
+    case Type::ue8m0: return 0;
     default: Decoder::reject("expected a floating-point type");
   }
+}
+
+// ue8m0 is an exponent alone. It has no zero, and its last code is NaN.
+uint64_t encode_exponent(double magnitude, const FloatFormat::Options& options) {
+  if (std::isnan(magnitude)) return 255;
+  int exponent = std::clamp(std::ilogb(magnitude), -127, 128);
+  if (options.rounding == Rounding::up && magnitude > power_of_two(exponent)) ++exponent;
+  return std::min(exponent + 127, options.stays_finite ? 254 : 255);
 }
 
 }  // namespace
@@ -71,22 +82,25 @@ FloatFormat::FloatFormat(Type type, Options options)
   padding_bits_ = type.kind == Type::tf32 ? 13 : 0;
   const int exponent_bits = type.bits - 1 - fraction_bits_ - padding_bits_;
   min_exponent_ = 2 - (1 << (exponent_bits - 1));
-  // e4m3 has no infinity, and one NaN.
-  largest_finite_ = type.kind == Type::e4m3 ? 0x7e : (((uint64_t{1} << exponent_bits) - 1) << fraction_bits_) - 1;
+  largest_finite_ = (((uint64_t{1} << exponent_bits) - 1) << fraction_bits_) - 1;
+  // e4m3 has no infinity, and one NaN. e2m1 has neither.
+  if (fraction_bits_ == 3) largest_finite_ = 0x7e;
+  if (type.kind == Type::e2m1) largest_finite_ = 7;
 }
 
 double FloatFormat::decode_in_software(uint64_t bits) const {
+  if (type_.kind == Type::ue8m0) return bits % 256 == 255 ? NAN : power_of_two(static_cast<int>(bits % 256) - 127);
   const uint64_t code = (bits & (type_.top_bit() - 1)) >> padding_bits_;
   const int biased = static_cast<int>(code >> fraction_bits_);
   double magnitude = 0;
   if (code > largest_finite_) {
-    magnitude = code == largest_finite_ + 1 && type_.kind != Type::e4m3 ? HUGE_VAL : NAN;
+    magnitude = code == largest_finite_ + 1 && fraction_bits_ != 3 ? HUGE_VAL : NAN;
   } else if (biased != 0 || !options_.flushes) {
     const int steps = std::max(biased - 1, 0);
     const auto significand = static_cast<int64_t>(code) - (int64_t{steps} << fraction_bits_);
     magnitude = static_cast<double>(significand) * power_of_two(min_exponent_ + steps - fraction_bits_);
   }
-  return (bits & type_.top_bit()) != 0 ? -magnitude : magnitude;
+  return (bits & type_.top_bit()) != 0 && type_.kind != Type::ue4m3 ? -magnitude : magnitude;
 }
 
 uint64_t FloatFormat::encode_magnitude(double value) const {
@@ -103,6 +117,7 @@ uint64_t FloatFormat::encode_magnitude(double value) const {
 }
 
 uint64_t FloatFormat::encode_in_software(double value) const {
+  if (type_.kind == Type::ue8m0) return encode_exponent(std::fabs(value), options_);
   if (std::isnan(value)) return (type_.top_bit() - 1) >> padding_bits_ << padding_bits_;
   return (std::signbit(value) ? type_.top_bit() : 0) | encode_magnitude(value) << padding_bits_;
 }

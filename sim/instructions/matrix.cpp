@@ -13,7 +13,7 @@ namespace {
 
 constexpr Lanes kZeroLanes{};
 
-// The value of each bit pattern of a type of 8 or 16 bits.
+// The value of each bit pattern of a type of up to 16 bits.
 template <Type::Kind kind, uint8_t bits>
 const float* value_table() {
   static const std::vector<float> table = [] {
@@ -35,13 +35,17 @@ const float* values_of(Type type) {
     case Type::bf16: return value_table<Type::bf16, 16>();
     case Type::e4m3: return value_table<Type::e4m3, 8>();
     case Type::e5m2: return value_table<Type::e5m2, 8>();
+    case Type::e2m1: return value_table<Type::e2m1, 4>();
+    case Type::ue8m0: return value_table<Type::ue8m0, 8>();
+    case Type::ue4m3: return value_table<Type::ue4m3, 8>();
     case Type::signed_integer: return value_table<Type::signed_integer, 8>();
     default: return value_table<Type::unsigned_integer, 8>();
   }
 }
 
 bool is_multiplicand(Type type) {
-  return type.count == 1 && (type.kind >= Type::tf32 || (type.kind != Type::untyped && type.bits == 8));
+  return type.count == 1 && type.kind < Type::e2m1 &&
+         (type.kind >= Type::tf32 || (type.kind != Type::untyped && type.bits == 8));
 }
 
 }  // namespace
@@ -67,6 +71,13 @@ void MatrixProduct::decode(Type type, const std::byte* data, int bytes, float* v
     }
   };
   if (type.kind == Type::tf32) return each(uint32_t{}, [](uint32_t code) { return as_float(code & 0xffffe000); });
+  if (type.kind == Type::e2m1) {
+    const float* table = values_of(type);
+    if (type.bits == 8) return each(uint8_t{}, [&](unsigned code) { return table[(code >> 2) % 16]; });
+    for (int i = 0; i < 2 * bytes; ++i, values += stride)
+      *values = table[(std::to_integer<int>(data[i / 2]) >> i % 2 * 4) % 16];
+    return;
+  }
   const auto look_up = [table = values_of(type)](unsigned code) { return table[code]; };
   return type.bits == 16 ? each(uint16_t{}, look_up) : each(uint8_t{}, look_up);
 }

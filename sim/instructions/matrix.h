@@ -23,7 +23,7 @@ class MatrixProduct {
 
   explicit MatrixProduct(Decoder& decoder);
 
-  // Decodes `bytes` of operand A or B to every `stride`th float of `values`.
+  // Decodes `bytes` of operand A or B to every `stride`th float of `values`. An e2m1 of 8 bits lies in bits 2 to 5.
   static void decode(Type type, const std::byte* data, int bytes, float* values, int stride);
 
   Rows read_a(const Warp& warp, const std::vector<Register>& fragment) const;
@@ -49,5 +49,9 @@ class MatrixProduct {
 
 // The rest of an mma.sync, once its first .f64 is taken.
 Action decode_f64_mma(Decoder& decoder);
+// The rest of one that has a .kind; empty if it has none.
+std::optional<Action> decode_mma_with_kind(Decoder& decoder);
+// Takes .block_scale and the size of its groups, and gives how many scales a row of `depth` elements has.
+uint32_t decode_scale_count(Decoder& decoder, uint32_t depth, bool has_groups_of_16);
 
 }  // namespace tilepp::sim

@@ -13,6 +13,7 @@ Action decode_mma(Decoder& decoder) {
   for (const auto* modifier : {"sync", "aligned", "row", "col"}) decoder.require_one({modifier});
   decoder.instruction().tally = &Counters::matrix_instructions;
   if (decoder.take("f64")) return decode_f64_mma(decoder);
+  if (std::optional<Action> action = decode_mma_with_kind(decoder)) return std::move(*action);
   const MatrixProduct product(decoder);
   if (product.rows != kWarpRows || product.columns != 8 || decoder.type().kind != product.d_type.kind) {
     Decoder::reject("the simulator takes the m16n8 shapes, with one type for both accumulators");

@@ -187,8 +187,12 @@ uint32_t Symbols::place_dynamic(const ptx::Variable& variable) {
 Register Symbols::shared_address(const ptx::Variable& variable, uint64_t offset) {
   const auto [entry, is_new] = shared_addresses_.try_emplace(&variable);
   if (is_new) entry->second = variable.is_extern ? place_dynamic(variable) : place_static(variable);
-  if (!variable.is_extern) return constant(entry->second + offset);
-  return dynamic_addresses_.emplace_back(new_constant(entry->second + offset));
+  const auto [address, is_new_offset] = shared_constants_.try_emplace({&variable, offset});
+  if (!is_new_offset) return address->second;
+  address->second = new_constant(entry->second + offset);
+  kernel_.shared_addresses.push_back(address->second.slot);
+  if (variable.is_extern) dynamic_addresses_.push_back(address->second);
+  return address->second;
 }
 
 void Symbols::finish() {

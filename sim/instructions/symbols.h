@@ -78,6 +78,7 @@ class Symbols {
   Register carry_flag_;
   std::unordered_map<uint64_t, Register> constants_;
   std::map<const ptx::Variable*, uint32_t> shared_addresses_;
+  std::map<std::pair<const ptx::Variable*, uint64_t>, Register> shared_constants_;  // by variable and offset
   // These are relative to the start of dynamic shared memory until finish().
   std::vector<uint32_t> dynamic_windows_;
   std::vector<Register> dynamic_addresses_;

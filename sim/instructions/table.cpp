@@ -23,10 +23,29 @@ Action InstructionTable::decode(const ptx::Instruction& syntax, Decoder& decoder
 const InstructionTable& instruction_table() {
   static const InstructionTable table = [] {
     InstructionTable result;
-    for (const auto add : {add_async_copies, add_atomics, add_barriers, add_bit_operations, add_bulk_copies,
-                           add_cluster_instructions, add_collectives, add_comparisons, add_control_flow,
-                           add_conversions, add_floating_arithmetic, add_integer_arithmetic, add_loads_and_stores,
-                           add_mbarriers, add_mma, add_moves, add_register_pool, add_system_calls, add_wgmma}) {
+    for (const auto add : {add_async_copies,
+                           add_atomics,
+                           add_barriers,
+                           add_bit_operations,
+                           add_bulk_copies,
+                           add_cluster_instructions,
+                           add_collectives,
+                           add_comparisons,
+                           add_control_flow,
+                           add_conversions,
+                           add_floating_arithmetic,
+                           add_integer_arithmetic,
+                           add_loads_and_stores,
+                           add_mbarriers,
+                           add_mma,
+                           add_moves,
+                           add_register_pool,
+                           add_system_calls,
+                           add_tcgen05_allocation,
+                           add_tcgen05_mma,
+                           add_tcgen05_pipeline,
+                           add_tcgen05_registers,
+                           add_wgmma}) {
       add(result);
     }
     return result;

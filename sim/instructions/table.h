@@ -48,6 +48,10 @@ void add_mma(InstructionTable& table);
 void add_moves(InstructionTable& table);
 void add_register_pool(InstructionTable& table);
 void add_system_calls(InstructionTable& table);
+void add_tcgen05_allocation(InstructionTable& table);
+void add_tcgen05_mma(InstructionTable& table);
+void add_tcgen05_pipeline(InstructionTable& table);
+void add_tcgen05_registers(InstructionTable& table);
 void add_wgmma(InstructionTable& table);
 
 }  // namespace tilepp::sim

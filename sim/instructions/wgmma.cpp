@@ -4,17 +4,16 @@
 
 #include "sim/arch.h"
 #include "sim/instructions/matrix.h"
+#include "sim/instructions/shared_matrix.h"
 #include "sim/instructions/symbols.h"
 #include "sim/instructions/table.h"
 #include "sim/machine/async_read.h"
 #include "sim/machine/launch.h"
-#include "sim/machine/tensor_map.h"
 
 namespace tilepp::sim {
 namespace {
 
 constexpr int kGroupWarps = 4;
-constexpr uint32_t kChunkBytes = 16;
 
 // The latest wgmma that has a register as its accumulator or its A operand.
 struct RegisterUse {
@@ -69,81 +68,6 @@ void check_registers(Warp& warp) {
   for (const uint32_t slot : instruction.reads) check_register(warp, state, slot, false);
   for (const uint32_t slot : instruction.writes) check_register(warp, state, slot, true);
 }
-
-// An operand in shared memory, as its descriptor lays it out. It is `extent` (M or N) by 32 bytes (K).
-class SharedMatrix {
- public:
-  SharedMatrix(Warp& warp, uint64_t descriptor, AsyncRead& read)
-      : warp_(warp),
-        read_(read),
-        start_(field(descriptor)),
-        leading_(field(descriptor >> 16)),
-        stride_(field(descriptor >> 32)),
-        span_(descriptor >> 62 == 0 ? 0 : 256 >> (descriptor >> 62)) {
-    if ((descriptor >> 49) % 8 != 0) {
-      fail(FaultKind::illegal_instruction,
-           "the simulator takes matrix descriptors with a base offset of 0; align the tile to 1024 bytes");
-    }
-    window_ = find_window();
-  }
-
-  // Element (i, k) goes to values[i * i_step + k * k_step].
-  void load(Type type, int extent, bool is_transposed, float* values, int i_step, int k_step) {
-    const int chunk = static_cast<int>(kChunkBytes / type.bytes());
-    for (int i = 0; i < extent; i += is_transposed ? chunk : 1) {
-      for (int k = 0; k < 2 * chunk; k += is_transposed ? 1 : chunk) {
-        const uint32_t offset = is_transposed ? across(i / chunk, k) : along(i, k / chunk);
-        MatrixProduct::decode(type, fetch(swizzle(start_ + offset, span_)), kChunkBytes,
-                              values + i * i_step + k * k_step, is_transposed ? i_step : k_step);
-      }
-    }
-  }
-
- private:
-  static uint32_t field(uint64_t bits) { return (bits & 0x3fff) * kChunkBytes; }
-
-  // K-major: a chunk runs along K.
-  uint32_t along(uint32_t row, uint32_t chunk) const {
-    if (span_ == 0) return row / 8 * stride_ + row % 8 * kChunkBytes + chunk * leading_;
-    return row / 8 * stride_ + row % 8 * span_ + chunk * kChunkBytes;
-  }
-
-  // MN-major: a chunk runs along M or N.
-  uint32_t across(uint32_t chunk, uint32_t k) const {
-    if (span_ == 0) return chunk * stride_ + k % 8 * kChunkBytes + k / 8 * leading_;
-    return chunk * kChunkBytes / span_ * leading_ + chunk * kChunkBytes % span_ + k % 8 * span_ + k / 8 * stride_;
-  }
-
-  // A descriptor has no room for provenance, so the operand is taken to be the tile that last wrote its first byte.
-  uint32_t find_window() const {
-    const auto& writers = warp_.block.writers;
-    const uint32_t first = swizzle(start_, span_);
-    if (warp_.launch.options.checks && first < writers.size() && writers[first] != 0 &&
-        writers[first] != Block::kInFlight)
-      return writers[first];
-    uint32_t best = 0;
-    const auto& windows = warp_.kernel.windows;
-    for (uint32_t window = 1; window < windows.size(); ++window) {
-      if (windows[window].begin <= first && windows[window].end > std::max(first, windows[best].end)) best = window;
-    }
-    return best;
-  }
-
-  const std::byte* fetch(uint32_t offset) {
-    const Place place =
-        Accessor(warp_, 0).locate(Space::shared, window_start(window_) + offset, kChunkBytes, kChunkBytes);
-    read_.add(place);
-    return place.data;
-  }
-
-  Warp& warp_;
-  AsyncRead& read_;
-  uint32_t start_;
-  uint32_t leading_;
-  uint32_t stride_;
-  uint32_t span_;
-  uint32_t window_ = 0;
-};
 
 class Wgmma {
  public:
@@ -225,11 +149,11 @@ class Wgmma {
     }
     AsyncRead read(warp, 0, std::move(issuers));
     std::vector<float> b(static_cast<size_t>(product_.depth) * product_.columns);
-    SharedMatrix(warp, uniform(warp, b_descriptor_), read)
+    SharedMatrix(warp, warp.block, uniform(warp, b_descriptor_), read)
         .load(product_.b_type, product_.columns, b_is_transposed_, b.data(), 1, product_.columns);
     std::array<float, size_t{kGroupWarps} * kWarpRows * kMaxDepth> a{};
     if (a_.empty())
-      SharedMatrix(warp, uniform(warp, a_descriptor_), read)
+      SharedMatrix(warp, warp.block, uniform(warp, a_descriptor_), read)
           .load(product_.a_type, product_.rows, a_is_transposed_, a.data(), kMaxDepth, 1);
     const auto slices = std::bit_cast<std::array<MatrixProduct::Rows, kGroupWarps>>(a);
     const std::vector<Register> none;

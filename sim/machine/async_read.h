@@ -1,4 +1,5 @@
-// What a bulk copy or a wgmma reads. It reads through the async proxy, at any time from its issue to its completion.
+// What a bulk copy or a tensor-core instruction reads. It reads through the async proxy, at any time from its issue to
+// its completion.
 #pragma once
 
 #include <vector>
@@ -13,6 +14,7 @@ class AsyncRead {
   AsyncRead(Warp& warp, int lane, std::vector<Observer> issuers);
   AsyncRead(Warp& warp, int lane) : AsyncRead(warp, lane, {warp.observer(lane)}) {}
 
+  int lane() const { return lane_; }
   void add(const Place& place);
   // Shared memory stays closed to writes until this completes.
   AsyncOperation start() &&;

@@ -32,6 +32,12 @@ void check_earlier_writes(Warp& warp, int lane, const Place& place, FenceSearch&
 
 void check_earlier_loads(Warp& warp, int lane, const Place& place, FenceSearch& fences) {
   Shadow& loads = place.block->generic_loads;
+  // Triton reads the address that tcgen05.alloc gave, passes a barrier, and hands the word to TMA with no fence.
+  std::erase_if(place.block->allocation_results, [&](uint64_t word) {
+    if (word - place.address >= place.bytes) return false;
+    loads.forget_reads(word, sizeof(uint32_t));
+    return true;
+  });
   const auto lacks_fence = [&](Stamp read) {
     return warp.launch.ordering.precedes(read, fences.issuers().front()) && !fences.follows_read(read);
   };
@@ -45,7 +51,7 @@ void check_earlier_loads(Warp& warp, int lane, const Place& place, FenceSearch& 
 AsyncOperation write_shared_through_async_proxy(Warp& warp, int lane, const Place& place, const std::byte* value) {
   if (warp.launch.options.checks) {
     FenceSearch fences(warp, {warp.observer(lane)});
-    check_earlier_loads(warp, lane, place, fences);
+    if (warp.launch.options.fence_loads) check_earlier_loads(warp, lane, place, fences);
     check_earlier_writes(warp, lane, place, fences);
   }
   return Accessor(warp, lane).write_async(place, value);

@@ -24,6 +24,11 @@ Block::Block(Cluster& owner, uint32_t block_rank)
       shadow(launch.kernel, launch.ordering),
       generic_loads(launch.kernel, launch.ordering),
       arrivals_(launch.shape.warps()) {
+  if (launch.kernel.has_block_pairs) {
+    own_constants = launch.kernel.constants;
+    for (const uint32_t slot : launch.kernel.shared_addresses)
+      own_constants[slot].fill(remote_address(own_constants[slot][0], rank));
+  }
   for (uint32_t warp = 0; warp < launch.shape.warps(); ++warp) warps.emplace_back(*this, warp);
 }
 
@@ -37,6 +42,7 @@ void Block::start(uint64_t block_index) {
   async_readers_.assign(shared.size() / 16 + 1, {});
   states_.clear();
   publications.clear();
+  allocation_results.clear();
   mbarriers.clear();
   barriers_ = {};
   floor = tick();
@@ -189,6 +195,7 @@ void Block::note_exit(Warp& warp) {
   --live_warps_;
   for (Barrier& barrier : barriers_) release_if_complete(barrier);
   cluster.release_if_complete();
+  if (has_ended() && launch.kernel.at_block_end != nullptr) launch.kernel.at_block_end(*this);
   if (!has_ended() || !launch.options.checks) return;
   check_nothing_in_flight();
   launch.dependency.note_end(*this);
@@ -203,6 +210,7 @@ void Block::check_nothing_in_flight() const {
          warps.front().describe(0),
          mbarrier.last_remote_phase ? "another block's arrival at" : "a bulk copy that signals", offset);
   }
+  if (!launch.options.wait_for_stores) return;
   for (const Warp& each : warps) {
     for (const auto& [key, groups] : each.async_groups) {
       if (key.first == AsyncKind::bulk_read && !groups.in_flight().empty()) {

@@ -80,12 +80,14 @@ class Block {
   const uint32_t rank;
   Launch& launch;
   uint64_t index = 0;
+  std::vector<Lanes> own_constants;  // empty unless they differ from the kernel's
   std::deque<Warp> warps;
 
   std::vector<std::byte> shared;
   std::vector<uint16_t> writers;  // the window that each byte was last written through, or 0
   Shadow shadow;
-  Shadow generic_loads;  // since each byte was last written through the async proxy
+  Shadow generic_loads;                      // since each byte was last written through the async proxy
+  std::vector<uint64_t> allocation_results;  // where tcgen05.alloc wrote; see async_write.cpp
   ProxyFences proxy_fences;
   Publications publications;
   std::unordered_map<uint64_t, Mbarrier> mbarriers;

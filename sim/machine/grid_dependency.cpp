@@ -58,11 +58,7 @@ bool GridDependency::follows_a_wait(Warp& warp, int lane) const {
   if ((late & lane_bit(lane)) != 0) return true;
   const Observer observer = warp.observer(lane);
   const auto precedes = [&](const Wait& wait) {
-    for (const int waiter : LanesOf(wait.lanes)) {
-      const Stamp stamp{wait.stamp.time, wait.stamp.position, static_cast<uint32_t>(wait.stamp.thread + waiter)};
-      if (warp.launch.ordering.precedes(stamp, observer)) return true;
-    }
-    return false;
+    return warp.launch.ordering.precedes_in_any(wait.stamp, wait.lanes, observer);
   };
   // Only a thread that has acquired something can know of another block's wait.
   if (std::ranges::none_of(state.waits, precedes) && (observer.view == 0 || std::ranges::none_of(waits_, precedes)))

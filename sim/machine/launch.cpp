@@ -170,10 +170,11 @@ void Launch::check_for_hang(const Warp& warp) const {
 }
 
 std::string Launch::describe_thread(uint64_t block, uint32_t thread) const {
-  const std::string who = thread == kUnfinishedStore ? "an unfinished bulk store"
-                          : thread == kAsyncThread   ? "an asynchronous copy"
-                          : thread > kAsyncThread    ? "a wgmma"
-                                                     : "thread " + describe_index(thread, shape.block);
+  const std::string who = thread == kUnfinishedStore         ? "an unfinished bulk store"
+                          : thread == kAsyncThread           ? "an asynchronous copy"
+                          : thread >= kFirstTensorCoreThread ? "a tcgen05 operation"
+                          : thread > kAsyncThread            ? "a wgmma"
+                                                             : "thread " + describe_index(thread, shape.block);
   return fmt::format("{} of block {}", who, describe_index(block, shape.grid));
 }
 

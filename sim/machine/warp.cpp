@@ -22,7 +22,7 @@ Warp::Warp(Block& owner, int warp_index)
       kernel(launch.kernel),
       index(warp_index),
       registers_(kernel.is_read.size()),
-      constants_(kernel.constants.data()),
+      constants_((kernel.has_block_pairs ? owner.own_constants : kernel.constants).data()),
       frames_(size_t{kernel.frame_bytes} * kLanes) {}
 
 void Warp::start() {

@@ -35,6 +35,11 @@ std::optional<Type> find_type(std::string_view name) {
       {"e5m2x2", {e5m2, 8, 2}},
       {"e4m3", {e4m3, 8}},
       {"e5m2", {e5m2, 8}},
+      {"e2m1", {e2m1, 4}},
+      {"e2m1x2", {e2m1, 4, 2}},
+      {"ue8m0", {ue8m0, 8}},
+      {"ue8m0x2", {ue8m0, 8, 2}},
+      {"ue4m3", {ue4m3, 8}},
   };
   for (const auto& [spelling, type] : kTypes) {
     if (spelling == name) return type;

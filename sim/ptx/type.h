@@ -8,7 +8,22 @@
 namespace tilepp::sim {
 
 struct Type {
-  enum Kind : uint8_t { predicate, untyped, unsigned_integer, signed_integer, f64, f32, tf32, f16, bf16, e4m3, e5m2 };
+  enum Kind : uint8_t {
+    predicate,
+    untyped,
+    unsigned_integer,
+    signed_integer,
+    f64,
+    f32,
+    tf32,
+    f16,
+    bf16,
+    e4m3,
+    e5m2,
+    e2m1,
+    ue8m0,
+    ue4m3
+  };
 
   Kind kind = untyped;
   uint8_t bits = 32;  // of one element

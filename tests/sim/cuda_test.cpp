@@ -1,6 +1,7 @@
 // What NVRTC makes of ordinary CUDA C++, against the host's own answers.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp4.h>
 #include <cuda_fp8.h>
 
 #include <bit>
@@ -115,6 +116,76 @@ TEST(Cuda, NarrowFloatsMatchTheToolkitsHostCode) {
   const std::string source = "#include <cuda_fp8.h>\n" + kNarrowSource;
   for (const char* arch : {"sm_80", "sm_100a"})
     expect_same(inputs, map_on_device(source, "narrow", inputs, arch), narrow);
+}
+
+ON_BOTH_SIDES(
+    kPackedSource,
+    template <class Pair>
+    u64 mix_pair(u64 hash, Pair pair) { return mix(mix(hash, pair.x), pair.y); } template <class Pair>
+    u64 packed_arithmetic(u64 hash, u64 x) {
+      Pair pairs[2];
+      memcpy(static_cast<void*>(pairs), &x, sizeof x);
+      const Pair a = pairs[0];
+      const Pair b = pairs[1];
+      hash = mix_pair(mix_pair(mix_pair(hash, __hadd2_rn(a, b)), __hsub2_rn(a, b)), __hmul2_rn(a, b));
+      return mix_pair(mix_pair(mix_pair(mix_pair(hash, __hmin2_nan(a, b)), __hmax2_nan(a, b)), __hneg2(a)), __habs2(b));
+    } u64 packed(u64 x) {
+      float2 wide;
+      memcpy(&wide, &x, sizeof wide);
+      const float2 near{static_cast<float>(static_cast<short>(x)) / 4096,
+                        static_cast<float>(static_cast<signed char>(x >> 16)) / 16};
+      u64 hash = packed_arithmetic<__nv_bfloat162>(packed_arithmetic<__half2>(0, x), x);
+      for (int i = 0; i < 2; ++i) {
+        const float2 f = i == 0 ? wide : near;
+        hash = mix_pair(mix_pair(hash, __float22half2_rn(f)), __float22bfloat162_rn(f));
+        hash = mix_pair(mix_pair(hash, __half2(__nv_fp8x2_e4m3(f))), __half2(__nv_fp8x2_e5m2(f)));
+        hash = mix_pair(hash, __half2(__nv_fp4x2_e2m1(f)));
+        for (int form = 0; form < 4; ++form) {
+          hash = hash * 1000003 + __nv_cvt_float2_to_e8m0x2(f, form < 2 ? __NV_NOSAT : __NV_SATFINITE,
+                                                            form % 2 == 0 ? cudaRoundZero : cudaRoundPosInf);
+        }
+      }
+      __nv_bfloat162_raw bits;
+      memcpy(&bits, &x, sizeof bits);
+      hash = hash * 1000003 + __nv_cvt_bfloat162raw_to_e8m0x2(bits, __NV_SATFINITE, cudaRoundPosInf);
+      return mix_pair(hash, __nv_bfloat162(__nv_cvt_e8m0x2_to_bf162raw(x)));
+    })
+
+TEST(Cuda, PackedFloatsAndScalesMatchTheToolkitsHostCode) {
+  const std::vector<u64> inputs = random_bits(16384);
+  expect_same(inputs,
+              map_on_device("#include <cuda_fp4.h>\n" + kNarrowSource + kPackedSource, "packed", inputs, "sm_100a"),
+              packed);
+}
+
+// The headers have no host code for these. The products are exact in doubles.
+TEST(Cuda, PackedFmaAndDotProductsOfBytesMatchTheirDefinitions) {
+  const std::vector<u64> inputs = random_bits(4096);
+  const std::string source = "#include <cuda_fp8.h>\n" + kNarrowSource + R"(
+template <class Pair> u64 fused(u64 hash, u64 x) {
+  Pair pairs[2];
+  memcpy(pairs, &x, sizeof x);
+  const Pair result = __hfma2(pairs[0], pairs[1], __lowhigh2highlow(pairs[0]));
+  return mix(mix(hash, result.x), result.y);
+}
+u64 f(u64 x) {
+  const unsigned sums = __dp4a(unsigned(x), unsigned(x >> 32), unsigned(__dp4a(int(x), int(x >> 32), 7)));
+  return fused<__nv_bfloat162>(fused<__half2>(sums, x), x & 0x83ff83ff83ff83ff | 0x3c003c003c003c00);
+})";
+  expect_same(inputs, map_on_device(source, "f", inputs, "sm_90a"), [](u64 x) {
+    const auto bytes = std::bit_cast<std::array<uint8_t, 8>>(x);
+    unsigned sums = 7;
+    for (int i = 0; i < 4; ++i)
+      sums += bytes[i] * bytes[4 + i] + static_cast<int8_t>(bytes[i]) * static_cast<int8_t>(bytes[4 + i]);
+    u64 hash = sums;
+    const auto half = [&](int i) -> double { return __half2float(__ushort_as_half(x >> 16 * i)); };
+    for (int i = 0; i < 2; ++i) hash = mix(hash, __double2half(half(i) * half(2 + i) + half(1 - i)));
+    const auto brain = [&](int i) -> double {
+      return __bfloat162float(__ushort_as_bfloat16(((x >> 16 * i) & 0x83ff) | 0x3c00));
+    };
+    for (int i = 0; i < 2; ++i) hash = mix(hash, __double2bfloat16(brain(i) * brain(2 + i) + brain(1 - i)));
+    return hash;
+  });
 }
 
 ON_BOTH_SIDES(

@@ -96,7 +96,8 @@ CUtensorMap make_tensor_map(CUdeviceptr pointer, int element_bytes, const std::v
 CUtensorMap make_tensor_map(CUdeviceptr pointer, CUtensorMapDataType type, const std::vector<uint64_t>& extents,
                             const std::vector<uint32_t>& box, int swizzle) {
   std::vector<uint64_t> strides;
-  for (const uint64_t extent : extents) strides.push_back(extent * (strides.empty() ? size_of(type) : strides.back()));
+  strides.push_back(type >= CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN8B ? extents[0] / 2 : extents[0] * size_of(type));
+  for (size_t axis = 1; axis < extents.size(); ++axis) strides.push_back(extents[axis] * strides.back());
   const std::vector<uint32_t> steps(extents.size(), 1);
   CUtensorMap map;
   check(driver().tensor_map_encode_tiled(&map, type, extents.size(), reinterpret_cast<void*>(pointer), extents.data(),

@@ -31,14 +31,26 @@ Matrix Matrix::operator*(const Matrix& right) const {
   return result;
 }
 
+Matrix Matrix::random_scales(int rows, int columns, int seed) {
+  Matrix matrix = random(rows, columns, seed);
+  for (float& value : matrix.values) value = std::ldexp(1.0F, static_cast<int>(value + 4) % 4 - 1);
+  return matrix;
+}
+
+Matrix Matrix::scaled(const Matrix& scales) const {
+  Matrix result = *this;
+  for (size_t i = 0; i < values.size(); ++i) result.values[i] *= scales.values[i / (columns / scales.columns)];
+  return result;
+}
+
 std::vector<uint8_t> Matrix::encoded(const std::string& type) const {
   struct Encoding {
     int bits;
     int fraction_bits;  // 0 for integers
   };
-  static const std::map<std::string, Encoding> kEncodings = {{"f32", {32, 23}}, {"f16", {16, 10}}, {"bf16", {16, 7}},
-                                                             {"e4m3", {8, 3}},  {"e5m2", {8, 2}},  {"s8", {8, 0}},
-                                                             {"s32", {32, 0}}};
+  static const std::map<std::string, Encoding> kEncodings = {
+      {"f32", {32, 23}}, {"f16", {16, 10}}, {"bf16", {16, 7}}, {"e4m3", {8, 3}}, {"e5m2", {8, 2}},
+      {"s8", {8, 0}},    {"s32", {32, 0}},  {"u8", {8, 0}},    {"e2m1", {4, 1}}, {"ue8m0", {8, 0}}};
   const auto [bits, fraction_bits] = kEncodings.at(type);
   std::vector<uint8_t> bytes;
   for (const float value : values) {
@@ -48,8 +60,12 @@ std::vector<uint8_t> Matrix::encoded(const std::string& type) const {
       code = (std::bit_cast<uint32_t>(std::abs(value)) - ((127 - bias) << 23)) >> (23 - fraction_bits);
       if (value < 0) code |= 1U << (bits - 1);
     }
+    if (type == "ue8m0") code = std::ilogb(value) + 127;
     for (int shift = 0; shift < bits; shift += 8) bytes.push_back(code >> shift);
   }
+  if (bits != 4) return bytes;
+  for (size_t i = 0; i < bytes.size(); i += 2) bytes[i / 2] = bytes[i] | bytes[i + 1] << 4;
+  bytes.resize(bytes.size() / 2);
   return bytes;
 }
 

@@ -2,113 +2,15 @@
 // every check on, and must not once a wait or a fence is taken out.
 #include <fmt/core.h>
 
-#include <cmath>
-#include <fstream>
-#include <nlohmann/json.hpp>
 #include <span>
 
-#include "tests/sim/harness.h"
-#include "tests/sim/matrices.h"
 #include "tests/sim/peers/cutlass_kernels.h"
+#include "tests/sim/peers/triton_kernel.h"
 
 namespace tilepp::sim {
 namespace {
 
 using ::testing::HasSubstr;
-
-constexpr CUtensorMapDataType kHalves = CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
-
-// Replaces each `from` with `to`.
-struct Sabotage {
-  std::string from;
-  std::string to;
-};
-
-class TritonKernel {
- public:
-  TritonKernel(const std::string& name, const Sabotage& sabotage)
-      : launch_(nlohmann::json::parse(read(name + ".json"))),
-        ptx_(sabotaged(read(name + ".ptx"), sabotage)),
-        gpu(ptx_,
-            {.arch = ptx_.find(".target sm_90a") != std::string::npos ? "sm_90a" : "sm_89", .fence_cp_async = false}) {}
-
-  // Triton adds two pointers to scratch memory, which these kernels do not use.
-  template <class... Arguments>
-  std::string launch(const char* name, unsigned blocks, const Arguments&... arguments) {
-    const int shared_bytes = launch_["shared_bytes"];
-    driver().func_set_attribute(gpu.function(name), CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
-    return gpu.launch(name, {blocks, 128, static_cast<unsigned>(shared_bytes)}, arguments..., 0ULL, 0ULL);
-  }
-
-  CUtensorMap tensor_map(int index, CUdeviceptr pointer, const Matrix& matrix, CUtensorMapDataType type) const {
-    const nlohmann::json& wanted = launch_["tensor_maps"][index];
-    return make_tensor_map(pointer, type, {static_cast<uint64_t>(matrix.columns), static_cast<uint64_t>(matrix.rows)},
-                           {wanted["block_size"][1], wanted["block_size"][0]}, wanted["swizzle"]);
-  }
-
- private:
-  static std::string read(const std::string& name) {
-    std::ifstream file(TILEPP_PEER_KERNELS "/" + name);
-    return {std::istreambuf_iterator<char>(file), {}};
-  }
-
-  static std::string sabotaged(std::string ptx, const Sabotage& sabotage) {
-    if (sabotage.from.empty()) return ptx;
-    EXPECT_THAT(ptx, HasSubstr(sabotage.from));
-    for (size_t at = 0; (at = ptx.find(sabotage.from, at)) != std::string::npos; at += sabotage.to.size()) {
-      ptx.replace(at, sabotage.from.size(), sabotage.to);
-    }
-    return ptx;
-  }
-
-  nlohmann::json launch_;
-  std::string ptx_;
-
- public:
-  Gpu gpu;
-};
-
-// `order` has n or t for each operand.
-struct Operands {
-  Operands(int m, int n, int k, const std::string& order)
-      : a(Matrix::random(m, k, 1)), b(Matrix::random(k, n, 2)), c(a * b) {
-    if (order[0] == 't') a = a.transposed();
-    if (order[1] == 't') b = b.transposed();
-  }
-  Matrix a;
-  Matrix b;
-  Matrix c;
-};
-
-// These give the fault, "wrong result" or "".
-std::string run_gemm(const std::string& name, const std::string& type, const Sabotage& sabotage = {}) {
-  TritonKernel kernel(name, sabotage);
-  const Operands operands(256, 128, 176, name.substr(name.size() - 2));
-  const auto c = kernel.gpu.allocate<float>(operands.c.values.size());
-  std::string fault = kernel.launch("gemm", 4, kernel.gpu.upload(operands.a.encoded(type)),
-                                    kernel.gpu.upload(operands.b.encoded(type)), c, 256, 128, 176);
-  if (!fault.empty()) return fault;
-  EXPECT_GT(kernel.gpu.report().counters.matrix_instructions, 0) << name;
-  const std::vector<int> integers = Buffer<int>{c.pointer, c.count}.read();
-  return (type == "s8" ? std::vector<float>(integers.begin(), integers.end()) : c.read()) == operands.c.values
-             ? ""
-             : "wrong result";
-}
-
-std::string run_tma_gemm(const std::string& order, int width, const Sabotage& sabotage = {}) {
-  TritonKernel kernel(fmt::format("tma_{}_{}", order, width), sabotage);
-  const Operands operands(200, 72, 328, order);
-  const auto c = kernel.gpu.allocate<float>(operands.c.values.size());
-  const CUtensorMap a_map =
-      kernel.tensor_map(0, kernel.gpu.upload(operands.a.encoded("f16")).pointer, operands.a, kHalves);
-  const CUtensorMap b_map =
-      kernel.tensor_map(1, kernel.gpu.upload(operands.b.encoded("f16")).pointer, operands.b, kHalves);
-  const CUtensorMap c_map = kernel.tensor_map(2, c.pointer, operands.c, CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
-  // Each map comes with its extents and strides, which the kernel does not ask for.
-  std::string fault = kernel.launch("gemm_tma", 2 * (71 / width + 1), a_map, 0, 0, 0LL, 0LL, b_map, 0, 0, 0LL, 0LL,
-                                    c_map, 0, 0, 0LL, 0LL, 72, 328);
-  return !fault.empty() || c.read() == operands.c.values ? fault : "wrong result";
-}
 
 TEST(Triton, GemmWithMmaAndWgmma) {
   for (const std::string arch : {"80", "90"}) {
@@ -123,7 +25,8 @@ TEST(Triton, GemmWithMmaAndWgmma) {
 
 TEST(Triton, GemmWithTmaInEachSwizzleAndOrder) {
   for (const char* order : {"nn", "tt"}) {
-    for (const int width : {16, 32, 64}) EXPECT_EQ(run_tma_gemm(order, width), "") << order << width;
+    for (const int width : {16, 32, 64})
+      EXPECT_EQ(run_tma_gemm(fmt::format("tma_{}_{}", order, width), order, width), "") << order << width;
   }
 }
 
@@ -131,18 +34,16 @@ TEST(Triton, PlantedFaultsAreCaught) {
   EXPECT_THAT(run_gemm("gemm_80_fp16_nn", "f16", {"cp.async.wait_group", "// "}), HasSubstr("missing wait"));
   EXPECT_THAT(run_gemm("gemm_80_fp16_nn", "f16", {"bar.sync", "// "}),
               ::testing::AnyOf(HasSubstr("race"), HasSubstr("missing wait")));
-  EXPECT_THAT(run_tma_gemm("nn", 64, {"wgmma.wait_group.sync.aligned 1", ""}), HasSubstr("may still be reading"));
-  EXPECT_THAT(run_tma_gemm("nn", 64, {"wgmma.wait_group.sync.aligned 0", ""}), HasSubstr("reads the accumulator"));
-  EXPECT_THAT(run_tma_gemm("nn", 64, {"fence.proxy.async.shared::cta", ""}), HasSubstr("missing proxy fence"));
-  EXPECT_THAT(run_tma_gemm("nn", 64, {"cp.async.bulk.wait_group.read", "// "}), HasSubstr("missing wait"));
+  EXPECT_THAT(run_tma_gemm("tma_nn_64", "nn", 64, {"wgmma.wait_group.sync.aligned 1", ""}),
+              HasSubstr("may still be reading"));
+  EXPECT_THAT(run_tma_gemm("tma_nn_64", "nn", 64, {"wgmma.wait_group.sync.aligned 0", ""}),
+              HasSubstr("reads the accumulator"));
+  EXPECT_THAT(run_tma_gemm("tma_nn_64", "nn", 64, {"fence.proxy.async.shared::cta", ""}),
+              HasSubstr("missing proxy fence"));
+  EXPECT_THAT(run_tma_gemm("tma_nn_64", "nn", 64, {"cp.async.bulk.wait_group", "// "}), HasSubstr("missing wait"));
   // The parity never flips.
-  EXPECT_THAT(run_tma_gemm("nn", 64, {"[%r28], %r83;", "[%r28], 0;"}),
+  EXPECT_THAT(run_tma_gemm("tma_nn_64", "nn", 64, {R"((try_wait\S* \w+, \S+) %r\d+)", "$1 0"}),
               ::testing::AnyOf(HasSubstr("missing wait"), HasSubstr("deadlock")));
-}
-
-template <class T>
-std::vector<T> as(const Matrix& matrix) {
-  return {matrix.values.begin(), matrix.values.end()};
 }
 
 TEST(Triton, GemmInDoublePrecision) {
@@ -222,34 +123,11 @@ TEST(Triton, VectorAtomicsAndCachePolicies) {
   }
 }
 
-Matrix causal_attention(const Matrix& q, const Matrix& k, const Matrix& v) {
-  Matrix weights = q * k.transposed();
-  for (int row = 0; row < weights.rows; ++row) {
-    const auto first = weights.values.begin() + int64_t{row} * weights.columns;
-    float total = 0;
-    for (int key = 0; key < weights.columns; ++key)
-      total += first[key] = key <= row ? std::exp2(first[key] / static_cast<float>(q.columns)) : 0;
-    for (int key = 0; key <= row; ++key) first[key] /= total;
-  }
-  return weights * v;
-}
-
 TEST(Triton, Attention) {
-  const std::array inputs{Matrix::random(256, 64, 1), Matrix::random(256, 64, 2), Matrix::random(256, 64, 3)};
-  const Matrix expected = causal_attention(inputs[0], inputs[1], inputs[2]);
-  for (const std::string arch : {"80", "90"}) {
-    TritonKernel kernel("attention_" + arch, {});
-    const auto input = [&](int i) { return kernel.gpu.upload(inputs[i].encoded("f16")); };
-    const auto out = kernel.gpu.allocate<float>(expected.values.size());
-    ASSERT_EQ(kernel.launch("attention", 4, input(0), input(1), input(2), out, 256), "") << arch;
-    // The weights are rounded to halves.
-    EXPECT_THAT(out.read(), ::testing::Pointwise(::testing::FloatNear(2e-3), expected.values)) << arch;
-  }
+  for (const std::string arch : {"80", "90"}) expect_attention("attention_" + arch, 64);
 }
 
-const void* as_halves(Gpu& gpu, const Matrix& matrix) {
-  return reinterpret_cast<void*>(gpu.upload(matrix.encoded("f16")).pointer);
-}
+const void* as_halves(Gpu& gpu, const Matrix& matrix) { return on_device(gpu.upload(matrix.encoded("f16"))); }
 
 TEST(Cutlass, EachWgmmaLayoutAndStmatrix) {
   const Operands operands(64, 64, 64, "nt");
@@ -261,11 +139,6 @@ TEST(Cutlass, EachWgmmaLayoutAndStmatrix) {
         << layout;
     EXPECT_TRUE(c.read() == operands.c.values) << layout;
   }
-}
-
-template <class T>
-T* on_device(const Buffer<T>& buffer) {
-  return reinterpret_cast<T*>(buffer.pointer);
 }
 
 TEST(Cutlass, EachF64Shape) {

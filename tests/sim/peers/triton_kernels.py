@@ -131,25 +131,30 @@ def gemm_mixed(a, b, c, k, INCREMENTS: gl.constexpr):
     for step in range(k // 64):
         hopper.mbarrier.expect(full, 64 * 64 * 2)
         for box in gl.static_range(4):
-            hopper.tma.async_copy_global_to_shared(b, [step * 64 + box * 16, 0], full, right.slice(box * 16, 16))
-        async_copy.async_copy_global_to_shared(left, a + rows * k + step * 64 + columns)
+            hopper.tma.async_load(b, [step * 64 + box * 16, 0], full, right.slice(box * 16, 16))
+        async_copy.async_load(left, a + rows * k + step * 64 + columns)
         async_copy.mbarrier_arrive(full, increment_count=INCREMENTS)
-        gl.thread_barrier()
+        gl.barrier()
         hopper.mbarrier.arrive(full, count=2)
         hopper.mbarrier.wait(full, step % 2)
         hopper.fence_async_shared()
         total = hopper.warpgroup_mma(left, right, total)
-        gl.thread_barrier()
+        gl.barrier()
     gl.store(c + rows * 64 + columns, gl.convert_layout(total, blocked))
 
 
-def write(path, function, arch, types, constants):
+def write(path, function, arch, types, constants, blocks=1):
     signature = {name: "constexpr" if name in constants else types.get(name, "i32") for name in function.arg_names}
     aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(signature.values()) if kind[0] in "*i"}
     source = (GluonASTSource if function.is_gluon() else ASTSource)(function, signature, constants, aligned)
-    kernel = triton.compile(source, GPUTarget("cuda", arch, 32), {"num_warps": 4, "num_stages": 3})
+    options = {"num_warps": 4, "num_stages": 3, "num_ctas": blocks}
+    kernel = triton.compile(source, GPUTarget("cuda", arch, 32), options)
     path.with_suffix(".ptx").write_text(kernel.asm["ptx"])
-    launch = {"shared_bytes": kernel.metadata.shared, "tensor_maps": kernel.metadata.tensordesc_meta}
+    launch = {
+        "threads": 32 * kernel.metadata.num_warps,
+        "shared_bytes": kernel.metadata.shared,
+        "tensor_maps": kernel.metadata.tensordesc_meta,
+    }
     path.with_suffix(".json").write_text(json.dumps(launch))
 
 
