@@ -64,6 +64,7 @@ std::vector<Benchmark> tile_benchmarks(bool small);
 std::vector<Benchmark> device_benchmarks(bool small);
 std::vector<Benchmark> matrix_benchmarks(bool small);
 std::vector<Benchmark> model_benchmarks(bool small);
+std::vector<Benchmark> host_gemm_benchmarks(bool small);
 
 /// A benchmark's tensors on a device, with random inputs. Their answer is worked out in the background.
 class Workload {

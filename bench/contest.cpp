@@ -47,6 +47,21 @@ class Contest {
     });
   }
 
+  /// An event between two calls would end their overlap, so several are timed together.
+  void record_chain(const std::string& label, DependentLaunch choice) {
+    const int calls = on_gpu_ ? 16 : 2;
+    const Tuning tuning{fmt::format("{} calls, dependent_launch={}", calls, label),
+                        [&] { return benchmark_.tunings.front().program().with(choice); }};
+    record("tilepp", tuning.label, [&](Json& result) {
+      const Module module = warm_up(tuning, result);
+      const auto chain = [&] {
+        for (int call = 0; call < calls; ++call) module.launch(workload_.arguments());
+      };
+      time_and_check(chain, result);
+      if (on_gpu_) note_time(result["microseconds"].get<double>() / calls, result);
+    });
+  }
+
   void record_copy() {
     record("copy", default_tuning, [&](Json& result) { copy(result); });
   }
@@ -248,6 +263,14 @@ bool time_default(const Benchmark& benchmark, const Device& device, bool with_cu
 bool time_other_tunings(const Benchmark& benchmark, const Device& device) {
   Contest contest(benchmark, device);
   for (const Tuning& tuning : std::span(benchmark.tunings).subspan(1)) contest.record_tuning(tuning);
+  return contest.all_right();
+}
+
+bool time_chains(const Benchmark& benchmark, const Device& device) {
+  Contest contest(benchmark, device);
+  contest.record_chain("never", DependentLaunch::never);
+  contest.record_chain("within_call", DependentLaunch::within_call);
+  contest.record_chain("across_calls", DependentLaunch::across_calls);
   return contest.all_right();
 }
 

@@ -27,6 +27,8 @@ struct PeerCommand {
 bool time_default(const Benchmark& benchmark, const Device& device, bool with_cub);
 /// Every tuning but the default.
 bool time_other_tunings(const Benchmark& benchmark, const Device& device);
+/// Calls back to back, under each choice of dependent launch.
+bool time_chains(const Benchmark& benchmark, const Device& device);
 /// The sweep, and then the default and the winner once more.
 bool time_sweep(const Benchmark& benchmark, const Device& device);
 /// The default in turns with the peers, each of which has `seconds` for an answer. The lines are the peers'.

@@ -7,6 +7,7 @@
 
 #include "bench/contest.h"
 #include "bench/launch_cost.h"
+#include "bench/library/contest.h"
 #include "bench/sweep.h"
 #include "runtime/libcuda.h"
 
@@ -22,6 +23,9 @@ struct Settings {
   bool no_cub = false;
   bool matrix = false;
   bool models = false;
+  bool host_gemm = false;
+  bool library = false;
+  bool chains = false;
   std::vector<std::string> changes;
   std::vector<std::pair<std::string, std::string>> peers;
   int peer_seconds = 25;
@@ -67,9 +71,10 @@ void report_best_defaults(const std::string& path) {
 }
 
 std::vector<Benchmark> chosen_benchmarks(const Settings& settings, bool small) {
-  std::vector<Benchmark> benchmarks = settings.models   ? model_benchmarks(small)
-                                      : settings.matrix ? matrix_benchmarks(small)
-                                                        : tile_benchmarks(small);
+  std::vector<Benchmark> benchmarks = settings.models      ? model_benchmarks(small)
+                                      : settings.host_gemm ? host_gemm_benchmarks(small)
+                                      : settings.matrix    ? matrix_benchmarks(small)
+                                                           : tile_benchmarks(small);
   if (!settings.matrix) std::ranges::move(device_benchmarks(small), std::back_inserter(benchmarks));
   for (Benchmark& benchmark : benchmarks) {
     if (!settings.sweep) benchmark.tunings.resize(1);
@@ -80,11 +85,31 @@ std::vector<Benchmark> chosen_benchmarks(const Settings& settings, bool small) {
 
 bool time(const Benchmark& benchmark, const Device& device, const Settings& settings) {
   if (settings.sweep) return time_sweep(benchmark, device);
+  if (settings.chains) return time_chains(benchmark, device);
   if (!settings.changes.empty()) return time_other_tunings(benchmark, device);
   if (settings.peers.empty()) return time_default(benchmark, device, !settings.no_cub);
   std::vector<PeerCommand> peers;
   for (const auto& [name, command] : settings.peers) peers.push_back({name, command});
   return time_peers(benchmark, device, peers, settings.peer_seconds);
+}
+
+std::runtime_error unknown_benchmark(const std::string& name) {
+  return std::runtime_error(fmt::format("there is no benchmark named '{}'; --list shows them", name));
+}
+
+bool run_library(const Device& device, bool small, const Settings& settings) {
+  const std::vector<LibraryCase> cases = library_cases();
+  if (settings.list) {
+    for (const LibraryCase& each : cases) fmt::print("{}\n", each.name);
+    return true;
+  }
+  bool all_right = true;
+  for (const std::string& name : settings.names) {
+    const auto found = std::ranges::find(cases, name, &LibraryCase::name);
+    if (found == cases.end()) throw unknown_benchmark(name);
+    all_right = time_library_case(*found, device, small, !settings.no_cub) && all_right;
+  }
+  return all_right;
 }
 
 bool run(const Settings& settings) {
@@ -99,8 +124,9 @@ bool run(const Settings& settings) {
   }
   const Device device = Device::open();
   if (device.kind() == DeviceKind::reference) throw std::runtime_error("benchmarks need a GPU or the simulator");
-  const std::vector<Benchmark> benchmarks =
-      chosen_benchmarks(settings, settings.small || device.kind() != DeviceKind::gpu);
+  const bool small = settings.small || device.kind() != DeviceKind::gpu;
+  if (settings.library) return run_library(device, small, settings);
+  const std::vector<Benchmark> benchmarks = chosen_benchmarks(settings, small);
   if (settings.list) {
     for (const Benchmark& benchmark : benchmarks)
       if (!settings.sweep || !benchmark.default_in.empty()) fmt::print("{}\n", benchmark.name);
@@ -121,7 +147,7 @@ bool run(const Settings& settings) {
     } else if (name == launch_benchmark) {
       report_launch_cost(device);
     } else {
-      throw std::runtime_error(fmt::format("there is no benchmark named '{}'; --list shows them", name));
+      throw unknown_benchmark(name);
     }
   }
   return all_right;
@@ -139,6 +165,8 @@ int main(int argc, char** argv) {
   CLI::Option* sweep = app.add_flag("--sweep", settings.sweep, "Tune thread counts and tile sizes");
   app.add_option("--best-defaults", settings.swept_results, "Sum up the sweeps in a file of this program's JSON lines")
       ->check(CLI::ExistingFile);
+  app.add_flag("--chains", settings.chains, "Time calls back to back, with each choice of dependent launch")
+      ->excludes(sweep);
   app.add_flag("--small", settings.small, "Take the simulator's sizes on a GPU too");
   app.add_flag("--no-cub", settings.no_cub, "Leave CUB out");
   CLI::Option* matrix = app.add_flag("--matrix", settings.matrix, "Take the matrix benchmarks, GEMM and attention");
@@ -149,6 +177,11 @@ int main(int argc, char** argv) {
                      "Time this tiling, such as 'n=128 stages=3', instead of the default or in the sweep")
           ->allow_extra_args(false)
           ->needs(matrix);
+  app.add_flag("--host-gemm", settings.host_gemm, "In their place, the host-level T.gemm on the layers of models")
+      ->needs(matrix)
+      ->excludes(sweep, with);
+  app.add_flag("--library", settings.library, "Take the library's operations, each at several sizes")
+      ->excludes(matrix, sweep);
   app.add_option("--peer", settings.peers, "A name, and the shell command that starts kit/matrix_peers.py")
       ->allow_extra_args(false)
       ->needs(matrix)

@@ -1,4 +1,4 @@
-// Kernels that are bound by the tensor cores: the samples', and the textbook GEMM.
+// Kernels that are bound by the tensor cores: the samples', the textbook GEMM, and the host-level one.
 
 #include <fmt/core.h>
 
@@ -39,35 +39,35 @@ Program textbook_gemm(const Tiling& tile) {
   return T.finish();
 }
 
-/// A product of square matrices, as yet without its program.
-Benchmark product_benchmark(const std::string& name, index_t size, bool transpose_b) {
-  Benchmark benchmark{.name = fmt::format("{}_{}", name, size),
+/// As yet without its program.
+Benchmark product_benchmark(std::string name, index_t m, index_t n, index_t depth, bool transpose_b) {
+  Benchmark benchmark{.name = std::move(name),
                       .operation = transpose_b ? "gemm_transposed_b" : "gemm",
-                      .shapes = {{"a", {size, size}}, {"b", {size, size}}},
+                      .shapes = {{"a", {m, depth}}, {"b", transpose_b ? Shape{n, depth} : Shape{depth, n}}},
                       .relative = 0x1p-8,
                       .absolute = 1e-2,
-                      .flops = 2.0 * static_cast<double>(size * size * size),
+                      .flops = 2.0 * static_cast<double>(m * n * depth),
                       .samples = 4096};
   benchmark.element_answer = [=](const Arrays& inputs, size_t, index_t at) {
-    const index_t row = at / size;
-    const index_t column = at % size;
+    const index_t row = at / n;
+    const index_t column = at % n;
     double sum = 0;
-    for (index_t k = 0; k < size; ++k)
-      sum += double{inputs[0][row * size + k]} * inputs[1][transpose_b ? column * size + k : k * size + column];
+    for (index_t k = 0; k < depth; ++k)
+      sum += double{inputs[0][row * depth + k]} * inputs[1][transpose_b ? column * depth + k : k * n + column];
     return sum;
   };
   return benchmark;
 }
 
 Benchmark textbook_benchmark(index_t size) {
-  Benchmark benchmark = product_benchmark("textbook_gemm", size, true);
+  Benchmark benchmark = product_benchmark(fmt::format("textbook_gemm_{}", size), size, size, size, true);
   benchmark.with = [](const std::string& changes) { return textbook_gemm(changed(textbook_tiling, changes)); };
   add_tunings(benchmark, {}, {}, {});
   return benchmark;
 }
 
 Benchmark gemm_benchmark(index_t size) {
-  Benchmark benchmark = product_benchmark("gemm", size, false);
+  Benchmark benchmark = product_benchmark(fmt::format("gemm_{}", size), size, size, size, false);
   benchmark.default_in = "samples/gemm/kernel.h: gemm_tiling";
   benchmark.with = [](const std::string& changes) {
     return samples::gemm(bf16, changed(samples::gemm_tiling, changes));
@@ -103,7 +103,50 @@ Benchmark attention_benchmark(const std::string& name, const Shape& shape, bool 
   return benchmark;
 }
 
+/// A linear layer: `m` tokens of `k` features, by weights of `n` rows.
+Benchmark host_gemm_benchmark(const std::string& layer, index_t m, index_t n, index_t k) {
+  Benchmark benchmark = product_benchmark(fmt::format("host_gemm_{}_{}", layer, m), m, n, k, true);
+  benchmark.absolute = 5e-2;  // K is long, and tensor cores truncate their sums.
+  const auto program = [] {
+    Builder T("host_gemm");
+    auto rows = T.dynamic("m");
+    auto depth = T.dynamic("k");
+    auto columns = T.dynamic("n");
+    auto a = T.input("a", {rows, depth}, bf16);
+    auto b = T.input("b", {columns, depth}, bf16);
+    T.gemm(a, b, T.output("c", {rows, columns}, bf16), {.transpose_b = true, .clear_accum = true});
+    return T.finish();
+  };
+  benchmark.tunings = {{default_tuning, program}};
+  return benchmark;
+}
+
 }  // namespace
+
+std::vector<Benchmark> host_gemm_benchmarks(bool small) {
+  if (small) return {host_gemm_benchmark("small", 1, 256, 512), host_gemm_benchmark("small", 136, 264, 256)};
+  struct Layer {
+    std::string name;
+    index_t n;
+    index_t k;
+    std::vector<index_t> tokens;
+  };
+  const Layer layers[] = {{"llama3_8b_qkv", 6144, 4096, {1, 64, 2048}},
+                          {"llama3_8b_out", 4096, 4096, {16, 256, 8192}},
+                          {"llama3_8b_gate_up", 28672, 4096, {8, 4096}},
+                          {"llama3_8b_down", 4096, 14336, {1, 128, 1024}},
+                          {"llama3_8b_head", 128256, 4096, {32}},
+                          {"llama3_70b_qkv", 10240, 8192, {4, 512}},
+                          {"qwen2_7b_down", 3584, 18944, {48, 3000}},
+                          {"deepseek_v3_expert_down", 7168, 2048, {192}},
+                          {"deepseek_v3_query_up", 24576, 1536, {2}},
+                          {"bert_large_up", 4096, 1024, {8192}},
+                          {"gpt2_head", 50257, 768, {1024}}};
+  std::vector<Benchmark> all;
+  for (const Layer& layer : layers)
+    for (const index_t m : layer.tokens) all.push_back(host_gemm_benchmark(layer.name, m, layer.n, layer.k));
+  return all;
+}
 
 std::vector<Benchmark> matrix_benchmarks(bool small) {
   if (small)

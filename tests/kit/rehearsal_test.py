@@ -72,6 +72,17 @@ class Benchmarks(KitTest):
         self.assertEqual(self.status, 0, self.log)
         self.assertEqual([result["contender"] for result in self.results[:2]], ["copy", "tilepp"])
 
+    def test_the_library_and_the_host_gemm_are_checked_at_each_size(self):
+        self.run_kit("--stages", "library,gemm", "--benchmarks", "^(unique|host_gemm_small_1)$")
+        self.assertEqual(self.status, 0, self.log)
+        ours = [result for result in self.results if result["contender"] == "tilepp"]
+        choices = [result["tuning"].split("=")[1] for result in ours[3:]]
+        self.assertEqual(choices, ["never", "within_call", "across_calls"])
+        self.assertEqual(
+            [(result["benchmark"], result.get("log2_elements")) for result in ours[:3]],
+            [("unique", 10), ("unique", 13), ("host_gemm_small_1", None)],
+        )
+
     def test_a_sweep_ends_after_three_lost_contexts(self):
         self.replace_benchmarks(running='[[ "$*" != *first* ]] || exit 75')
         self.run_kit("--stages", "sweep")
