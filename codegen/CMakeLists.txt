@@ -11,6 +11,7 @@ tilepp_add_library(codegen SOURCES
   launcher.cpp
   launcher_files.cpp
   names.cpp
+  tensor_memory.cpp
   USES tilepp_ir)
 
 # Each exported source holds the text of these headers.

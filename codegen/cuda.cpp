@@ -65,9 +65,8 @@ class KernelPrinter {
     if (has_checks(kernel_)) parameters += (parameters.empty() ? "" : ", ") + failure_parameter(helpers_);
     std::string cluster = kernel_.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", kernel_.cluster) : "";
     if (!cluster.empty() && !condition.empty()) cluster = fmt::format("\n#if {}\n{}\n#endif\n", condition, cluster);
-    // ptxas honours setmaxnreg only if it knows how many registers the block starts with.
     open(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}({})", kernel_.threads,
-                     kernel_.trades_registers || kernel_.has_registers_to_spare ? ", 1" : "", cluster, symbol,
+                     kernel_.min_blocks > 0 ? fmt::format(", {}", kernel_.min_blocks) : "", cluster, symbol,
                      parameters));
     if (!condition.empty()) text_ += "#if " + condition + "\n";
     for (int i = 0; i < std::ssize(kernel_.tiles); ++i) {

@@ -1,19 +1,19 @@
 #include "codegen/hardware.h"
 
+#include "codegen/tensor_memory.h"
 #include "ir/fail.h"
 
 namespace tilepp::codegen {
 
 using namespace ir;
 
-namespace {
-
-/// `{%first, %first + 1, ...}`.
 std::string operand_list(size_t first, size_t count) {
   std::string list;
   for (size_t i = 0; i < count; ++i) list += fmt::format("{}%{}", i == 0 ? "{" : ", ", first + i);
   return list + "}";
 }
+
+namespace {
 
 void append(std::vector<Expr>& inputs, const std::vector<Expr>& more) {
   inputs.insert(inputs.end(), more.begin(), more.end());
@@ -24,6 +24,7 @@ std::string_view operand_type(DType type) {
     case f32: return "tf32";
     case f8e4m3: return "e4m3";
     case f8e5m2: return "e5m2";
+    case f4e2m1: return "e2m1";
     case i8: return "s8";
     case u8: return "u8";
     default: return name_of(type);
@@ -46,6 +47,8 @@ template <class Node>
 std::optional<Assembly> assemble(const Node& /*node*/) {
   return std::nullopt;
 }
+
+using codegen::assemble;
 
 Assembly assemble(const SyncWarp& /*node*/) { return {"bar.warp.sync -1;"}; }
 
@@ -86,8 +89,9 @@ Assembly assemble(const Mbarrier& node) {
 /// The answer comes through the async proxy, so the fence puts it after this thread's reads of the last one.
 Assembly assemble(const TryCancel& node) {
   return {
-      "fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 16; "
-      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [%1], [%0];",
+      fmt::format("fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 16; "
+                  "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes{}.b128 [%1], [%0];",
+                  node.multicasts ? ".multicast::cluster::all" : ""),
       {node.barrier, node.answer}};
 }
 
@@ -144,8 +148,15 @@ Assembly assemble(const Wait& node) {
 }
 
 Assembly assemble(const Fence& node) {
-  constexpr const char* texts[] = {"", "wgmma.fence.sync.aligned;", "fence.proxy.async.shared::cta;",
-                                   "fence.proxy.async;", "fence.mbarrier_init.release.cluster;"};
+  constexpr const char* texts[] = {"",
+                                   "wgmma.fence.sync.aligned;",
+                                   "fence.proxy.async.shared::cta;",
+                                   "fence.proxy.async;",
+                                   "fence.mbarrier_init.release.cluster;",
+                                   "tcgen05.wait::ld.sync.aligned;",
+                                   "tcgen05.wait::st.sync.aligned;",
+                                   "tcgen05.fence::before_thread_sync;",
+                                   "tcgen05.fence::after_thread_sync;"};
   return {.text = texts[static_cast<int>(node.kind)], .outputs = node.registers, .reads_outputs = true};
 }
 
@@ -198,7 +209,22 @@ Assembly assemble(const MoveMatrices& node) {
   return assembly;
 }
 
+/// A's scales come from the first two lanes of each four, and B's from the first.
+Assembly assemble_scaled(const Mma& node) {
+  const BlockScales& scales = node.scales;
+  Assembly assembly{
+      fmt::format("mma.sync.aligned.m16n8k{}.row.col.{}.f32.{}.{}.f32.{} {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, "
+                  "{{%8, %9}}, {{%0, %1, %2, %3}}, %10, {{%12, 0}}, %11, {{%12, 0}};",
+                  256 / width_in_bits(node.a_type), scaled_kind(node.a_type, scales), operand_type(node.a_type),
+                  operand_type(node.b_type), scales.type == f8e8m0 ? "ue8m0" : "ue4m3"),
+      node.a_words, node.accumulators, true};
+  append(assembly.inputs, node.b_words);
+  append(assembly.inputs, {scales.a, scales.b, cast(scales.first_byte, u16)});
+  return assembly;
+}
+
 Assembly assemble(const Mma& node) {
+  if (node.scales.count > 0) return assemble_scaled(node);
   const size_t sums = node.accumulators.size();
   Assembly assembly{
       fmt::format("mma.sync.aligned.m{0}n8k{1}.row.col.{2}.{3}.{4}.{2} {5}, {6}, {7}, {5};", 4 * sums,

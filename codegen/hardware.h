@@ -16,6 +16,9 @@ struct Assembly {
   bool is_pure = false;  ///< It only computes its outputs, so it may be moved or dropped.
 };
 
+/// `{%first, %first + 1, ...}`.
+std::string operand_list(size_t first, size_t count);
+
 /// Nothing for a statement of another kind.
 std::optional<Assembly> assembly_of(const ir::Stmt& stmt);
 

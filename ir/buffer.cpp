@@ -13,7 +13,7 @@ View derive(ViewNode::Kind kind, View base, std::vector<Expr> shape, DType dtype
 }  // namespace
 
 std::string_view name_of(Space space) {
-  constexpr std::string_view names[] = {"global", "shared", "fragment", "local"};
+  constexpr std::string_view names[] = {"global", "shared", "fragment", "local", "tensor"};
   return names[static_cast<int>(space)];
 }
 

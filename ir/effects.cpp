@@ -67,10 +67,12 @@ void declare(const Reduce& node, Effects& effects) {
 }
 void declare(const Gemm& node, Effects& effects) {
   add_all(effects, std::vector{node.a, node.b}, reads);
+  for (const Scaling* scaling : {&node.a_scaling, &node.b_scaling}) add_all(effects, scaling->scales, reads);
   effects.add(node.c->buffer, node.clear ? unsigned{writes} : reads | writes);
 }
 void declare(const TileGemm& node, Effects& effects) {
   add_all(effects, std::vector{node.a, node.b}, reads);
+  for (const Scaling* scaling : {&node.a_scaling, &node.b_scaling}) add_all(effects, scaling->scales, reads);
   effects.add(node.accumulator, node.clear ? unsigned{writes} : reads | writes);
 }
 void declare(const Parallel& /*node*/, Effects& /*effects*/) {}
@@ -159,6 +161,7 @@ void for_each_access(const Stmt& stmt, const std::function<void(const Place&, un
   if (const auto* mma = stmt.as<Mma>()) visit_all(mma->accumulators, reads | writes);
   if (const auto* wgmma = stmt.as<Wgmma>()) visit_all(wgmma->accumulators, reads | writes);
   if (const auto* matrices = stmt.as<MoveMatrices>()) visit_all(matrices->words, matrices->stores ? reads : writes);
+  if (const auto* move = stmt.as<TensorMove>()) visit_all(move->words, move->stores ? reads : writes);
   if (const auto* rounding = stmt.as<RoundToWord>()) visit(rounding->word, writes);
   if (const auto* add = stmt.as<VectorAdd>()) {
     visit(add->from, reads);

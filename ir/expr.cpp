@@ -140,7 +140,8 @@ Expr load(Place place) {
 }
 
 Expr address_of(Place place, unsigned access, int bytes) {
-  const DType dtype = buffer_of(place)->space == Space::shared ? u32 : u64;
+  const Space space = buffer_of(place)->space;
+  const DType dtype = space == Space::shared || space == Space::tensor ? u32 : u64;
   return place_node(AddressOf{std::move(place), access, bytes}, dtype, false);
 }
 

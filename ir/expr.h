@@ -48,6 +48,7 @@ enum class Space : uint8_t {
   shared,
   fragment,  ///< Registers, spread over the block.
   local,     ///< An array that behaves like so many mutable scalars.
+  tensor,    ///< Columns of tensor memory. Only lowering makes these.
 };
 std::string_view name_of(Space space);
 
@@ -139,7 +140,7 @@ enum Access : uint8_t {
   synchronizes = 32,    ///< It is one of the compiler's own mbarriers, which need no ordering from outside.
 };
 
-/// For hardware operations and inline PTX: a u64 global address, or a u32 address in shared memory's window.
+/// For hardware operations and inline PTX: a u64 global address, or a u32 address in shared or tensor memory.
 struct AddressOf {
   Place place;
   /// What the instruction does there. The default is for the user's own PTX, of which nothing is known.

@@ -47,7 +47,8 @@ struct Mbarrier {
 struct TryCancel {
   Expr answer;
   Expr barrier;
-  TILEPP_FIELDS(answer, barrier)
+  bool multicasts = false;  ///< The other blocks of the cluster get the answer too, and must expect its bytes.
+  TILEPP_FIELDS(answer, barrier, multicasts)
 };
 
 /// The cancelled block's index as a u32, or all ones. [clusterlaunchcontrol.query_cancel]
@@ -126,6 +127,10 @@ struct Fence {
     shared_proxy,   ///< Orders ordinary accesses to shared memory and the async proxy's. [fence.proxy.async]
     proxy,          ///< The same for all memory.
     mbarrier_init,  ///< Shows new mbarriers to the cluster. [fence.mbarrier_init]
+    tensor_loads,   ///< Waits for the warp's loads from tensor memory. [tcgen05.wait]
+    tensor_stores,  ///< The same for its stores.
+    before_sync,    ///< Keeps earlier work on tensor memory before a later arrival. [tcgen05.fence]
+    after_sync,     ///< Keeps later work on it after an earlier wait.
   };
   Kind kind;
   std::vector<Pointer> registers;
@@ -199,6 +204,16 @@ struct MoveMatrices {
   TILEPP_FIELDS(stores, transposes, address, words)
 };
 
+/// What multiplies each group of neighbours along K, in a row of A or a column of B. [Block scaling]
+struct BlockScales {
+  int count = 0;  ///< Of groups in the instruction's K; 0 if there are no scales.
+  DType type = f8e8m0;
+  Expr a;  ///< For Mma a u32 of four scales, and for TensorMma an address in tensor memory.
+  Expr b;
+  Expr first_byte;  ///< A u32: where among those four the instruction's scales start.
+  TILEPP_FIELDS(count, type, a, b, first_byte)
+};
+
 /// A warp's product, over 32 bytes of K, of 8 columns and of 4 rows for each accumulator. f32 stands for tf32. [mma]
 struct Mma {
   DType a_type;
@@ -206,10 +221,11 @@ struct Mma {
   std::vector<Pointer> accumulators;
   std::vector<Expr> a_words;
   std::vector<Expr> b_words;
-  TILEPP_FIELDS(a_type, b_type, accumulators, a_words, b_words)
+  BlockScales scales;
+  TILEPP_FIELDS(a_type, b_type, accumulators, a_words, b_words, scales)
 };
 
-/// An operand of Wgmma in shared memory. [Matrix descriptor format]
+/// An operand of Wgmma or tcgen05 in shared memory. [Matrix descriptor format]
 struct MatrixDescriptor {
   Expr low_word;
   Expr high_word;  ///< A constant.
@@ -228,6 +244,61 @@ struct Wgmma {
   MatrixDescriptor a;
   MatrixDescriptor b;
   TILEPP_FIELDS(a_type, b_type, accumulators, accumulates, a_words, a, b)
+};
+
+// Tensor memory: 128 lanes by 512 columns of words, at addresses `lane << 16 | column`. With `in_pair`, one thread acts
+// for both blocks of its cluster, each on its own memories. codegen/tensor_memory.cpp has the text of these.
+
+/// A warp takes columns for its block, and writes the first one's address to `address` in shared memory. Or it frees
+/// those at `address`. [tcgen05.alloc]
+struct TensorAllocate {
+  bool frees;
+  Expr address;
+  int columns;
+  bool in_pair;
+  TILEPP_FIELDS(frees, address, columns, in_pair)
+};
+
+/// Starts moving 16 of the warp's own 32 lanes to or from `words`. Those are in Mma's order: an accumulator's if they
+/// are 4 for each tile of 8 columns, and a 16-bit A's if they are 2. [tcgen05.ld, tcgen05.st]
+struct TensorMove {
+  bool stores;
+  int words_per_tile;
+  Expr address;
+  std::vector<Pointer> words;
+  TILEPP_FIELDS(stores, words_per_tile, address, words)
+};
+
+/// Starts copying 32 rows of 16 bytes to 4 columns, in each quarter of the lanes. [tcgen05.cp]
+struct CopyScales {
+  Expr address;
+  MatrixDescriptor source;
+  bool in_pair;
+  TILEPP_FIELDS(address, source, in_pair)
+};
+
+/// One thread starts a product over 32 bytes of K. In a pair, each block has `rows` of A and half of B. [tcgen05.mma]
+struct TensorMma {
+  DType a_type;
+  DType b_type;
+  int rows;
+  int columns;
+  Expr accumulator;
+  Expr accumulates;  ///< A u32; 0 overwrites the accumulator.
+  Expr a_address;    ///< If set, A is there in tensor memory.
+  MatrixDescriptor a;
+  MatrixDescriptor b;
+  BlockScales scales;
+  bool in_pair = false;
+  TILEPP_FIELDS(a_type, b_type, rows, columns, accumulator, accumulates, a_address, a, b, scales, in_pair)
+};
+
+/// Arrives on `barrier` once all of this thread's TensorMmas and CopyScales so far have ended. [tcgen05.commit]
+struct TensorCommit {
+  Expr barrier;
+  bool in_pair;
+  bool multicasts = in_pair;  ///< To the same barrier in both blocks of the cluster.
+  TILEPP_FIELDS(barrier, in_pair, multicasts)
 };
 
 // Others.

@@ -76,8 +76,8 @@ struct DeviceKernel {
   int synchronized_threads = 0;
   /// The block has a multiprocessor to itself, and its warps trade registers.
   bool trades_registers = false;
-  /// ptxas is not to save registers so that more blocks run at once: they would not fit, or would not help.
-  bool has_registers_to_spare = false;
+  /// ptxas is to save registers so that this many blocks run at once, and no more. 0 leaves that to it.
+  int min_blocks = 0;
   bool fast_math = false;
   /// It has a GridDependencyWait, so it may be launched before the previous kernel has ended.
   bool may_start_early = false;

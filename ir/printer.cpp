@@ -141,7 +141,8 @@ class Printer {
     return pick(action, {"init", "arrive", "expect", "await_copies", "wait", "poll", "arrive_in_cluster"});
   }
   static std::string text(Fence::Kind kind) {
-    return pick(kind, {"compiler", "wgmma", "shared_proxy", "proxy", "mbarrier_init"});
+    return pick(kind, {"compiler", "wgmma", "shared_proxy", "proxy", "mbarrier_init", "tensor_loads", "tensor_stores",
+                       "before_sync", "after_sync"});
   }
   static std::string text(const Swizzle& swizzle) {
     return fmt::format(" swizzle({}, {}, {})", swizzle.bits, swizzle.base, swizzle.shift);
@@ -342,7 +343,8 @@ class Printer {
     nest(node.body);
   }
   void print(const Threads& node, Kind /*kind*/) {
-    write("for ", node.thread, " in threads", when(node.producers > 0, " as producer of " + text(node.producers)));
+    write("for ", node.thread, " in threads",
+          node.is_issuers ? " as issuer" : when(node.producers > 0, " as producer of " + text(node.producers)));
     nest(node.body);
   }
   void print(const Copy& node, Kind /*kind*/) {
@@ -407,10 +409,21 @@ class Printer {
   }
   void print(const Gemm& node, Kind /*kind*/) {
     write("gemm ", node.a, ", ", node.b, node.clear ? " -> " : " onto ", node.c, when(node.tf32, " tf32"), node.hints);
+    print_scalings(node);
   }
   void print(const TileGemm& node, Kind /*kind*/) {
-    write(node.warpgroup_columns > 0 ? "wgmma " : "mma ", node.a, ", ", node.b, node.clear ? " -> " : " onto ",
-          node.accumulator, when(node.promotes, " promoted"), node.hints);
+    write(node.uses_tensor_memory() ? "tcgen05 "
+          : node.columns > 0        ? "wgmma "
+                                    : "mma ",
+          node.a, ", ", node.b, node.clear ? " -> " : " onto ", node.accumulator, when(node.promotes, " promoted"),
+          when(node.slabs.folds, " folded"), node.hints);
+    print_scalings(node);
+  }
+  template <class Node>
+  void print_scalings(const Node& node) {
+    for (const auto& [name, scaling] : {std::pair(" a", &node.a_scaling), std::pair(" b", &node.b_scaling)})
+      if (scaling->is_set())
+        write(name, " of ", scaling->element_type, " scaled by ", scaling->scales, " of ", scaling->scale_type);
   }
   void print(const FragmentStore& node, Kind /*kind*/) {
     write("for ", node.indices, ", ", node.value, " in ", node.values, " through ", node.staging,

@@ -15,9 +15,8 @@ static_assert(std::endian::native == std::endian::little, "elements are read and
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-int bits_of(DType dtype) { return 8 * size_of(dtype); }
-uint64_t mask_of(DType dtype) { return ~uint64_t{0} >> (64 - bits_of(dtype)); }
-uint64_t top_bit_of(DType dtype) { return uint64_t{1} << (bits_of(dtype) - 1); }
+uint64_t mask_of(DType dtype) { return ~uint64_t{0} >> (64 - width_in_bits(dtype)); }
+uint64_t top_bit_of(DType dtype) { return uint64_t{1} << (width_in_bits(dtype) - 1); }
 
 /// The value whose pattern is the low bits of `bits`.
 Scalar wrap(uint64_t bits, DType dtype) {
@@ -100,7 +99,7 @@ uint64_t high_product(Scalar a, Scalar b) {
   __extension__ using Wide = __int128;
   __extension__ using UnsignedWide = unsigned __int128;
   const auto widened = [](Scalar value) { return is_negative(value) ? Wide{value.integer()} : Wide{value.bits}; };
-  return static_cast<uint64_t>(static_cast<UnsignedWide>(widened(a)) * widened(b) >> bits_of(a.dtype));
+  return static_cast<uint64_t>(static_cast<UnsignedWide>(widened(a)) * widened(b) >> width_in_bits(a.dtype));
 }
 
 uint64_t dot_of_bytes(Scalar a, Scalar b) {
@@ -124,7 +123,7 @@ std::optional<uint64_t> integer_operation(Op op, Scalar a, Scalar b, Scalar c) {
     case Op::ceildiv: return b.bits == 0 ? std::nullopt : std::optional(divide(op, a, b));
     case Op::ceil_log2: return is_negative(a) || a.bits == 0 ? 0 : std::bit_width(a.bits - 1);
     case Op::popcount: return std::popcount(a.bits & mask_of(a.dtype));
-    case Op::clz: return bits_of(a.dtype) - std::bit_width(a.bits & mask_of(a.dtype));
+    case Op::clz: return width_in_bits(a.dtype) - std::bit_width(a.bits & mask_of(a.dtype));
     case Op::mulhi: return high_product(a, b);
     case Op::dp4a: return dot_of_bytes(a, b) + c.bits;
     case Op::bit_not: return ~a.bits;
@@ -136,7 +135,7 @@ std::optional<uint64_t> integer_operation(Op op, Scalar a, Scalar b, Scalar c) {
     case Op::bit_xor: return a.bits ^ b.bits;
     case Op::shl:
     case Op::shr:
-      if (b.bits >= static_cast<uint64_t>(bits_of(a.dtype))) return std::nullopt;
+      if (b.bits >= static_cast<uint64_t>(width_in_bits(a.dtype))) return std::nullopt;
       if (op == Op::shl) return a.bits << b.bits;
       return is_negative(a) ? ~(~a.bits >> b.bits) : a.bits >> b.bits;
     default: throw InternalError(fmt::format("{} does not take {}", info(op).name, name_of(a.dtype)));

@@ -70,7 +70,7 @@ struct Placement {
   std::optional<Swizzle> swizzle;  ///< A tile's.
   bool in_swizzle_atoms = false;   ///< The tile has the order that wgmma and TMA want.
   bool is_split_by_warp = false;   ///< Each warp touches only a part of its own, and orders those accesses itself.
-  int offset = -1;                 ///< The tile's first byte in shared memory.
+  int offset = -1;                 ///< Its first byte in shared memory, or first column in tensor memory.
   std::shared_ptr<const TileOrder> order;
 
   bool operator==(const Placement&) const = default;
@@ -204,7 +204,9 @@ struct Threads {
   Block body;
   /// If above 0, the body is the producer's: it runs beside the rest of the kernel, in this many added threads.
   int producers = 0;
-  TILEPP_FIELDS(thread, body, producers)
+  /// The body is for the issuer alone: the one thread that starts the block's tcgen05 work.
+  bool is_issuers = false;
+  TILEPP_FIELDS(thread, body, producers, is_issuers)
 };
 
 // Operations on regions: in a kernel, or on the host, where they use the whole device. Values convert when stored.
@@ -293,6 +295,17 @@ struct GemmHints {
   bool operator==(const GemmHints&) const = default;
 };
 
+/// The scales of a gemm's operand. Each multiplies a group of neighbours along K.
+struct Scaling {
+  std::vector<View> scales;  ///< None, or one of the operand's shape, with K divided by the group's length.
+  /// What the two views hold, once narrow dtypes are stored as bytes. A 4-bit operand's view then has half of K.
+  DType element_type = u8;
+  DType scale_type = u8;
+  TILEPP_FIELDS(scales, element_type, scale_type)
+
+  bool is_set() const { return !scales.empty(); }
+};
+
 /// `c += a * b`, or `c = a * b` with `clear`, for shapes (M, K), (K, N) and (M, N). `a` and `b` are read
 /// before `c` is written. Products are summed in `gemm_accumulator_type`. On the host, `c` may have leading axes, which
 /// `a` and `b` have too, or lack.
@@ -303,7 +316,9 @@ struct Gemm {
   bool clear;
   bool tf32;  ///< f32 operands may be rounded to 10 bits of mantissa.
   GemmHints hints;
-  TILEPP_FIELDS(a, b, c, clear, tf32, hints)
+  Scaling a_scaling;
+  Scaling b_scaling;
+  TILEPP_FIELDS(a, b, c, clear, tf32, hints, a_scaling, b_scaling)
 };
 
 /// f64 if any of the three is; else f32 if `a`, `b` or `c` is a float; else i32, or `c`'s dtype if that is wider.
@@ -428,6 +443,14 @@ struct FragmentGather {
   TILEPP_FIELDS(from, to, indices, offset)
 };
 
+/// How a matrix lies in tensor memory. Each slab of `rows` takes the columns after the one before.
+struct TensorSlabs {
+  int rows = 0;        ///< 128, or 64, which take only the first 16 lanes of each 32. 0 if it is not there at all.
+  bool folds = false;  ///< The right half of a slab of 64 takes the other 16.
+
+  bool operator==(const TensorSlabs&) const = default;
+};
+
 /// A Gemm on tensor cores, of static shape, into a whole fragment that has their layout. If that has a third axis, K is
 /// split evenly along it.
 struct TileGemm {
@@ -436,15 +459,19 @@ struct TileGemm {
   Buffer accumulator;
   bool clear;
   DType operand_type;  ///< What the instruction multiplies; f32 stands for tf32.
-  /// The N of each wgmma; 0 for mma.sync.
-  int warpgroup_columns;
+  /// The N of each wgmma or tcgen05.mma; 0 for mma.sync.
+  int columns;
   /// The instructions sum into temporaries, a part of K at a time, and those are added to the accumulator.
   bool promotes = false;
   GemmHints hints;
-  TILEPP_FIELDS(a, b, accumulator, clear, operand_type, warpgroup_columns, promotes, hints)
+  TensorSlabs slabs;  ///< The accumulator's, for tcgen05.
+  Scaling a_scaling;  ///< Both or neither.
+  Scaling b_scaling;
+  TILEPP_FIELDS(a, b, accumulator, clear, operand_type, columns, promotes, hints, slabs, a_scaling, b_scaling)
 
   /// Whether it is still in flight when the statement ends.
-  bool is_asynchronous() const { return warpgroup_columns > 0 && !promotes; }
+  bool is_asynchronous() const { return columns > 0 && !promotes; }
+  bool uses_tensor_memory() const { return slabs.rows > 0; }
 };
 
 /// Runs `body`, which stores or adds `value` to a tensor, for each element of a fragment in an accumulator's layout.
@@ -521,8 +548,8 @@ struct Launch {
   X(Let, "let") X(Assign, "assign") X(Allocate, "allocate") X(If, "if") X(For, "for") X(Loop, "loop")                 \
   X(Scope, "scope") X(Exit, "exit") X(Require, "require") X(Print, "print") X(Store, "store") X(Atomic, "atomic")     \
   X(Kernel, "kernel") X(Parallel, "parallel") X(Threads, "threads") X(Copy, "copy") X(Fill, "fill")                   \
-  X(AtomicRegion, "atomic_region") X(Scan, "scan") X(Reduce, "reduce") X(Gemm, "gemm") X(LibraryCall, "call")              \
-                  X(Annotate, "annotate") X(Barrier, "barrier") X(Shuffle, "shuffle") X(Ptx, "ptx")                   \
+  X(AtomicRegion, "atomic_region") X(Scan, "scan") X(Reduce, "reduce") X(Gemm, "gemm") X(LibraryCall, "call")         \
+  X(Annotate, "annotate") X(Barrier, "barrier") X(Shuffle, "shuffle") X(Ptx, "ptx")                                   \
   X(CallKernel, "call_kernel") X(FragmentScan, "fragment_scan") X(FragmentReduce, "fragment_reduce")                  \
   X(TileGemm, "tile_gemm") X(FragmentStore, "fragment_store") X(Prefetch, "prefetch") X(Acquire, "acquire")           \
   X(Release, "release") X(Turn, "turn") X(Move, "move") X(Launch, "launch") X(SyncWarp, "sync_warp") X(Vote, "vote")  \
@@ -532,7 +559,9 @@ struct Launch {
   X(MoveMatrices, "move_matrices") X(Mma, "mma") X(Wgmma, "wgmma") X(RoundToWord, "round_to_word")                    \
   X(VectorAdd, "vector_add") X(CallDevice, "call_device") X(FragmentGather, "fragment_gather") X(PairOp, "pair")      \
   X(Permute, "permute") X(BulkCopy, "bulk_copy") X(Read, "read") X(GridDependencyWait, "grid_dependency_wait")        \
-  X(LaunchDependents, "launch_dependents") X(PrefetchTensorMap, "prefetch_tensor_map")
+  X(LaunchDependents, "launch_dependents") X(PrefetchTensorMap, "prefetch_tensor_map")                                \
+  X(TensorAllocate, "tensor_allocate") X(TensorMove, "tensor_move") X(CopyScales, "copy_scales")                      \
+  X(TensorMma, "tensor_mma") X(TensorCommit, "tensor_commit")
 // clang-format on
 
 template <class Ignored, class... Kinds>

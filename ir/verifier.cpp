@@ -39,7 +39,7 @@ constexpr unsigned allowed_runners(bool lowering) {
     return lowering ? device : unsigned{thread};
   if (is_one_of<Node, Move, Elect, NamedBarrier, SyncRoles, SetRegisters, Commit, Wait, Fence, AsyncCopy, TensorCopy,
                 BulkCopy, MoveMatrices, Mma, Wgmma, RoundToWord, PairOp, Permute, VectorAdd, GridDependencyWait,
-                LaunchDependents, PrefetchTensorMap>)
+                LaunchDependents, PrefetchTensorMap, TensorAllocate, TensorMove, CopyScales, TensorMma, TensorCommit>)
     return lowering ? device : 0;
   if (is_one_of<Node, CallDevice>) return lowering ? device : iteration | thread;
   if (is_one_of<Node, Atomic, Ptx>) return device;
@@ -327,7 +327,8 @@ class Verifier {
     expect(levels & runner_, "{} memory may not be allocated {}", name_of(space), describe(runner_));
     check_extents(node.buffer->shape);
     const Placement& placement = node.placement;
-    expect(space == Space::shared || (!placement.swizzle && placement.offset < 0), "only a tile has a place in memory");
+    expect(space == Space::shared || (!placement.swizzle && (placement.offset < 0 || space == Space::tensor)),
+           "only a tile has a place in memory");
     expect(!placement.in_swizzle_atoms || placement.swizzle, "swizzle atoms need a swizzle");
     if (!placement.layout) return;
     expect(space == Space::fragment && placement.layout->axes.size() == node.buffer->shape.size(),
@@ -379,6 +380,15 @@ class Verifier {
   void check(const Wgmma& node) const {
     expect(node.accumulators.size() % 4 == 0 && node.accumulators.size() <= 128, "wgmma has no such width");
     expect(node.a_words.empty() == static_cast<bool>(node.a.low_word), "A is in registers or in a tile");
+  }
+  void check(const TensorMove& node) const {
+    check_type(node.address, u32, "the address");
+    expect(node.words.size() <= 128 && std::has_single_bit(node.words.size()), "a move of {} words", node.words.size());
+  }
+  void check(const TensorMma& node) const {
+    expect((node.rows == 64 || node.rows == 128) && node.columns % 8 == 0 && node.columns <= 256,
+           "tcgen05.mma has no such shape");
+    expect(!node.a_address == static_cast<bool>(node.a.low_word), "A is in tensor memory or in a tile");
   }
   void check(const For& node) const {
     check_loop_variable(node.index);

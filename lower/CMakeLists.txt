@@ -16,6 +16,7 @@ tilepp_add_library(lower SOURCES
   layout/position.cpp
   layout/unroll_for_registers.cpp
   mma/await_gemms.cpp
+  mma/block_scales.cpp
   mma/defer_stores.cpp
   mma/distribute_gemm.cpp
   mma/distribute_store.cpp
@@ -23,10 +24,12 @@ tilepp_add_library(lower SOURCES
   mma/in_flight.cpp
   mma/operand.cpp
   mma/plan_gemms.cpp
+  mma/plan_tcgen05.cpp
   mma/stage_results.cpp
   mma/swap_operands.cpp
   pipeline/assign_roles.cpp
   pipeline/async_copy.cpp
+  pipeline/cancel_blocks.cpp
   pipeline/channel.cpp
   pipeline/expand_pipelines.cpp
   pipeline/footprint.cpp
@@ -49,6 +52,11 @@ tilepp_add_library(lower SOURCES
   shared/swizzle_atoms.cpp
   shared/swizzle_shared.cpp
   shared/tensor_copy.cpp
+  tcgen05/hand_over_buffers.cpp
+  tcgen05/hold_in_tensor_memory.cpp
+  tcgen05/pair_gemms.cpp
+  tcgen05/split_issuer.cpp
+  tcgen05/tensor_matrix.cpp
   thread/convert_branches.cpp
   thread/distribute.cpp
   thread/distribute_gather.cpp

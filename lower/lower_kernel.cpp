@@ -46,6 +46,7 @@ constexpr Pass pipeline[] = {
     {"stage_local_results", stage_local_results, Level::tile},
     {"separate_overlaps", separate_overlaps, Level::tile},
     {"expand_gemms", expand_gemms, Level::tile, true},
+    {"pair_gemms", pair_gemms, Level::tile, true},
     {"schedule_loads", schedule_loads, Level::tile, true},
     {"expand_pipelines", expand_pipelines, Level::tile, true},
     {"overlap_gemms", overlap_gemms, Level::tile, true},
@@ -58,6 +59,8 @@ constexpr Pass pipeline[] = {
     {"unroll_for_registers", unroll_for_registers, Level::tile},
     {"infer_layouts", infer_layouts, Level::scheduled, true},
     {"stage_results", stage_results, Level::scheduled, true},
+    {"hold_in_tensor_memory", hold_in_tensor_memory, Level::scheduled},
+    {"hand_over_buffers", hand_over_buffers, Level::scheduled},
     {"defer_stores", defer_stores, Level::scheduled},
     {"await_gemms", await_gemms, Level::scheduled},
     {"distribute", distribute, Level::per_thread},
@@ -71,6 +74,8 @@ constexpr Pass pipeline[] = {
     {"insert_barriers", insert_barriers, Level::per_thread},
     {"hoist_positions", hoist_positions, Level::per_thread},
     {"take_turns", take_turns, Level::per_thread},
+    {"split_issuer", split_issuer, Level::per_thread},
+    {"cancel_blocks", cancel_blocks, Level::per_thread, true},
     {"overlap_launches", overlap_launches, Level::per_thread},
     {"assign_roles", assign_roles, Level::per_thread},
     {"legalize", legalize, Level::per_thread},
@@ -141,9 +146,21 @@ std::vector<Budget> budgets_for(const Stmt& kernel) {
 
 DeviceKernel lower_kernel(const KernelSource& source, Variant variant, const Target& target, const Options& options) {
   const std::vector<Budget> budgets = budgets_for(source.kernel);
-  for (size_t attempt = 0;; ++attempt) {
+  const bool may_use_tensor_memory = target.has(feature::tcgen05) && contains<Gemm>({source.kernel});
+  for (size_t attempt = 0; may_use_tensor_memory && attempt < budgets.size(); ++attempt) {
     try {
       return lower_within(budgets[attempt], source, variant, target, options);
+    } catch (const SharedOverflow&) {
+      continue;
+    } catch (const TensorMemoryOverflow&) {
+      break;
+    }
+  }
+  for (size_t attempt = 0;; ++attempt) {
+    try {
+      Budget budget = budgets[attempt];
+      budget.uses_tensor_memory = false;
+      return lower_within(budget, source, variant, target, options);
     } catch (const SharedOverflow&) {
       if (attempt + 1 == budgets.size()) throw;
     }

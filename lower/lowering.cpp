@@ -61,6 +61,8 @@ void Lowering::place_like(const Buffer& tile, const Buffer& model) {
   if (atom_tiles.contains(model)) atom_tiles.insert(tile);
 }
 
+bool has_tensor_memory_gemms(const Block& block) { return contains<TileGemm>(block, &TileGemm::uses_tensor_memory); }
+
 bool has_pipelines(const Block& block) {
   return contains<For>(block, [](const For& loop) { return loop.kind == For::Kind::pipelined; });
 }
@@ -69,6 +71,8 @@ Block::const_iterator find_producer(const Block& body) {
   return std::ranges::find_if(body,
                               [](const Stmt& stmt) { return stmt.as<Threads>() && stmt.as<Threads>()->producers > 0; });
 }
+
+bool Lowering::is_clustered() const { return pair_rank || contains<TensorCopy>(program, &TensorCopy::multicasts); }
 
 void Lowering::replace_body(Block body) {
   const Kernel& old = kernel();

@@ -28,12 +28,17 @@ struct Budget {
   int staging_buffers = 2;
   /// Allows tiles that only save time: an operand converted once, and a tile outside the loops fetched from the start.
   bool is_generous = true;
+  /// Allows tcgen05, whose operands keep their shared memory to the kernel's end.
+  bool uses_tensor_memory = true;
 };
 
 /// Thrown when the tiles do not fit.
 struct SharedOverflow : Error {
   using Error::Error;
 };
+
+/// Thrown when the accumulators do not fit tensor memory.
+struct TensorMemoryOverflow : std::exception {};
 
 /// Two blocks that may form a cluster.
 struct Cluster {
@@ -73,15 +78,21 @@ struct Lowering {
   /// The tensors that nothing changes while the kernel runs.
   std::unordered_set<ir::Buffer> constant_tensors;
 
+  /// The cells through which the producer sends values to all roles.
+  std::unordered_set<ir::Buffer> broadcast_cells;
+
   // How blocks are scheduled.
   ir::Variable block_loop;       ///< If set, the index of the loop in which a block takes several of the grid's.
   ir::Variable resident_blocks;  ///< If set, the kernel is persistent, and this is the size of its grid.
   std::optional<Cluster> cluster;
+  ir::Expr pair_rank;         ///< If set, two blocks make each tcgen05.mma together, and this is 0 or 1.
   ir::LaunchOverlap overlap;  ///< Empty if the target has no dependent launch.
 
   const ir::Kernel& kernel() const { return *program.front().as<ir::Kernel>(); }
   const Location& where() const { return program.front().where(); }
   void replace_body(ir::Block body);
+  /// Whether the code so far needs its blocks launched in clusters of two.
+  bool is_clustered() const;
   /// Writes the index into the program, and adds to it what the program's copies of statements carry.
   void record_placements();
   /// Gives a tile the order of another.
@@ -111,6 +122,8 @@ inline int consumer_registers(int threads, int kept = 40) {
   return std::min(pool / threads / 8 * 8, most);
 }
 
+/// Whether a TileGemm of `block` is for tcgen05.
+bool has_tensor_memory_gemms(const ir::Block& block);
 bool has_pipelines(const ir::Block& block);
 /// The producer's Threads statement in a kernel's body, or the body's end.
 ir::Block::const_iterator find_producer(const ir::Block& body);

@@ -38,6 +38,8 @@ void stage_local_results(Lowering& lowering);
 void separate_overlaps(Lowering& lowering);
 /// Turns each gemm into a TileGemm, or into loops of multiply-adds.
 void expand_gemms(Lowering& lowering);
+/// Makes the two blocks of a cluster share each tcgen05.mma, so that each holds half of its B.
+void pair_gemms(Lowering& lowering);
 /// Decides which loads run ahead, who issues them and in how many stages, and marks them as Prefetches.
 void schedule_loads(Lowering& lowering);
 /// Turns Prefetches into rings, prologues and a producer.
@@ -63,6 +65,10 @@ void unroll_for_registers(Lowering& lowering);
 void infer_layouts(Lowering& lowering);
 /// Sends what loops in an accumulator's layout write to tensors by way of shared memory, as FragmentStores.
 void stage_results(Lowering& lowering);
+/// Turns gemms into tcgen05.mma, and moves fragments between tensor memory and registers around their other uses.
+void hold_in_tensor_memory(Lowering& lowering);
+/// Allocates tensor memory, and lets the block and the issuer take turns at each buffer that both use.
+void hand_over_buffers(Lowering& lowering);
 /// Puts a persistent block's results off until its next tile's first gemm has started.
 void defer_stores(Lowering& lowering);
 /// Waits for each wgmma as late as possible, and releases its stages only then.
@@ -90,9 +96,14 @@ void insert_barriers(Lowering& lowering);
 void hoist_positions(Lowering& lowering);
 /// Turns each Turn into named barriers.
 void take_turns(Lowering& lowering);
+/// Gives the issuer's statements to a warp of its own if that can follow the block's control flow, or else to the
+/// first.
+void split_issuer(Lowering& lowering);
+/// Makes a persistent block take its next tile by cancelling a block that has not started.
+void cancel_blocks(Lowering& lowering);
 /// Waits for the previous kernel before the first access to a tensor, and lets the next kernel start early.
 void overlap_launches(Lowering& lowering);
-/// Adds the producer's threads to the block, and sends them and the others each their own way.
+/// Adds the producer's and the issuer's threads to the block, and sends them and the others each their own way.
 void assign_roles(Lowering& lowering);
 /// Rewrites the operations and atomics that the hardware lacks in terms of those it has.
 void legalize(Lowering& lowering);

@@ -109,7 +109,6 @@ class Sweep {
       T.sync_threads();
       for (auto i : T.Unroll(shape_.items)) slots(i) += counts_(thread / warp_size, digit_of(keys(i)));
       for (auto i : T.Unroll(shape_.items)) sorted_keys(slots(i)) = keys(i);
-      const Region tags = input_.tag_dtype ? load(thread, *input_.tag_dtype, &Entries::tag_if) : Region();
       T.If(thread < digit_count, [&] {
         offsets_(thread) = look_back(thread, count, base) - first;
         if (has_next_pass) state_.status(pass_ + 1, slot_, thread) = 0;
@@ -117,12 +116,14 @@ class Sweep {
       T.sync_threads();
 
       const Region positions = T.alloc_local({shape_.items}, u32, "positions");
-      for_each_slot(thread, [&](const Expr& i, const Expr& slot) {
-        keys(i) = sorted_keys(slot);
-        positions(i) = offsets_(digit_of(keys(i))) + T.cast(slot, u32);
+      write(thread, positions, output.key, [&](const Expr& i, const Expr& slot) {
+        const Expr key = T.let(sorted_keys(slot), "key");
+        positions(i) = offsets_(digit_of(key)) + T.cast(slot, u32);
+        return key;
       });
-      write(thread, positions, output.key, [&](const Expr& i, const Expr&) { return keys(i); });
       if (input_.tag_dtype) {
+        // They are loaded only now, so that two blocks' registers fit a multiprocessor.
+        const Region tags = load(thread, *input_.tag_dtype, &Entries::tag_if);
         const Region sorted_tags = viewed_as(*input_.tag_dtype);
         T.sync_threads();
         for (auto i : T.Unroll(shape_.items)) sorted_tags(slots(i)) = tags(i);
@@ -154,7 +155,10 @@ class Sweep {
              Callback<Expr(Expr, Expr)> value) const {
     if_full([&](bool is_full) {
       for_each_slot(thread, [&](const Expr& i, const Expr& slot) {
-        choose(T, {{is_full || slot < left_, [&] { output(tile_.line, tile_.start + positions(i), value(i, slot)); }}});
+        choose(T, {{is_full || slot < left_, [&] {
+                      const Expr written = value(i, slot);
+                      output(tile_.line, tile_.start + positions(i), written);
+                    }}});
       });
     });
   }
@@ -282,7 +286,7 @@ void onesweep(Builder& T, const SortJob& job, const SweepPlan& plan) {
   const SweepState state(T, plan, passes);
   count_digits(T, input, plan, state, passes);
   const auto sweep = [&](const Entries& from, const EntryWriter& to, const Expr& pass, bool has_next_pass) {
-    for ([[maybe_unused]] auto block : T.Kernel(plan.slots, {.threads = plan.tile.threads})) {
+    for ([[maybe_unused]] auto block : T.Kernel(plan.slots, {.threads = plan.tile.threads, .min_blocks = 2})) {
       // The clamp changes nothing, but lets the compiler index with 32 bits.
       const Expr slot = T.let(T.clamp(T.cast(T.atomic_add(state.ticket(pass), 1), i64), 0, plan.slots - 1), "slot");
       Sweep(T, from, plan, state, pass, slot).run(to, has_next_pass);

@@ -26,7 +26,8 @@ void Segments::prepare(const Regions& zeroed, Callback<void(Expr, Expr, Expr)> o
         const Expr start = T.let(T.cast(offsets_(number), i64), "start");
         const Expr end = T.let(T.if_then_else(number < count_, T.cast(offsets_(number + 1), i64), length_), "end");
         require(T, 0 <= start && start <= end, ir::bad_offset_message, {number, start, end});
-        T.If(number < count_, [&] { on_segment(number, start, end); });
+        // An end past the last element is reported where the offsets fall, or where they finish.
+        T.If(number < count_ && end <= length_, [&] { on_segment(number, start, end); });
       });
     }
     for (auto i : T.Parallel(threads)) {

@@ -28,11 +28,23 @@ void copy_view(Builder& T, const ir::View& from, const ir::View& to) {
 }
 
 Region tile_like(Builder& T, const ir::View& view, const std::vector<int64_t>& capacity) {
-  const Region tile = T.alloc_shared(capacity, view->dtype, view->buffer->name + "_tile");
+  const Region tile =
+      T.alloc_shared(static_shape(view->shape).value_or(capacity), view->dtype, view->buffer->name + "_tile");
   if (static_shape(view->shape)) return tile;
   std::vector<ir::Cut> cuts;
   for (const ir::Expr& extent : view->shape) cuts.push_back({ir::constant(0), extent});
   return dsl::wrap(T.trace(), sliced(dsl::unwrap(tile), cuts));
+}
+
+/// For a region of a tensor that may be larger than any tile.
+Region flat_tile_for(Builder& T, const ir::View& view) {
+  const Expr count = dsl::wrap(T.trace(), ir::product(view->shape));
+  require(T, count <= max_copied_elements,
+          "in a kernel, T.sort and T.topk write over a tensor's region only if it has at most 8192 elements; write to "
+          "another");
+  const ir::View tile = dsl::unwrap(T.alloc_shared({max_copied_elements}, view->dtype, view->buffer->name + "_tile"));
+  return dsl::wrap(T.trace(),
+                   reshaped(sliced(tile, {{ir::constant(0), ir::product(view->shape)}}), view->shape, view->dtype));
 }
 
 void sort_lines(Builder& T, const SortJob& job, int threads, int64_t most_lines, int64_t longest, int64_t most_kept) {
@@ -79,32 +91,48 @@ void sort_in_block(Builder& T, const SortOperands& given, int threads) {
   std::vector<int64_t> capacity = capacity_of(given.sources);
   std::vector<int64_t> results = capacity_of(given.destinations);
   std::ranges::transform(results, capacity, results.begin(), [](int64_t a, int64_t b) { return std::min(a, b); });
-  if (lower::saturating_product(results) == 0) return;
+  if (as_integer(ir::product(dsl::unwrap(given.destinations[0])->shape)) == 0) return;
 
+  // Sources that may overlap a result go to a tile: always if they are small, and else if they turn out to overlap.
   SortOperands operands = given;
-  for (Region& source : operands.sources) {
-    const ir::View view = dsl::unwrap(source);
+  std::vector<size_t> large_sources;
+  ir::Expr large_are_apart = ir::truth(true);
+  for (size_t i = 0; i < given.sources.size(); ++i) {
+    const ir::View view = dsl::unwrap(given.sources[i]);
     ir::Expr is_apart = ir::truth(true);
     for (const Region& destination : given.destinations)
       if (!is_in_registers(dsl::unwrap(destination)) && lower::may_overlap(view, dsl::unwrap(destination), analyzer))
         is_apart = both(is_apart, lower::are_apart(view, dsl::unwrap(destination)));
-    if (is_in_registers(view) ||
-        (as_integer(is_apart) != 1 &&
-         (view->buffer->space == ir::Space::shared || lower::saturating_product(capacity) <= max_copied_elements))) {
-      source = tile_like(T, view, capacity);
-      copy_view(T, view, dsl::unwrap(source));
+    if (!is_in_registers(view) && as_integer(is_apart) == 1) continue;
+    if (view->buffer->space == ir::Space::global && lower::saturating_product(capacity) > max_copied_elements) {
+      large_sources.push_back(i);
+      large_are_apart = both(large_are_apart, is_apart);
     } else {
-      require(T, dsl::wrap(T.trace(), is_apart),
-              "in a kernel, T.sort and T.topk write over a tensor's region only if it has at most 8192 elements; write "
-              "to another");
+      operands.sources[i] = tile_like(T, view, capacity);
+      copy_view(T, view, dsl::unwrap(operands.sources[i]));
     }
   }
   for (Region& destination : operands.destinations)
     if (is_in_registers(dsl::unwrap(destination))) destination = tile_like(T, dsl::unwrap(destination), results);
 
   const int64_t longest = std::exchange(capacity[given.axis], 1);
-  sort_lines(T, sort_job_for(T, operands, given.sources[0]), threads, lower::saturating_product(capacity), longest,
-             results[given.axis]);
+  const auto sort = [&](const SortOperands& those) {
+    sort_lines(T, sort_job_for(T, those, given.sources[0]), threads, lower::saturating_product(capacity), longest,
+               results[given.axis]);
+  };
+  const auto sort_copies = [&] {
+    SortOperands copied = operands;
+    for (const size_t i : large_sources) {
+      copied.sources[i] = flat_tile_for(T, dsl::unwrap(given.sources[i]));
+      copy_view(T, dsl::unwrap(given.sources[i]), dsl::unwrap(copied.sources[i]));
+    }
+    sort(copied);
+  };
+  if (large_sources.empty()) {
+    sort(operands);
+  } else {
+    T.If(dsl::wrap(T.trace(), large_are_apart), [&] { sort(operands); }).Else(sort_copies);
+  }
   for (size_t i = 0; i < given.destinations.size(); ++i)
     if (is_in_registers(dsl::unwrap(given.destinations[i])))
       copy_view(T, dsl::unwrap(operands.destinations[i]), dsl::unwrap(given.destinations[i]));

@@ -12,24 +12,16 @@
 namespace tilepp::sim {
 namespace {
 
-// These have the limits of their family's first member.
-constexpr std::pair<std::string_view, int> kLaterMembers[] = {{"sm_103a", 103}, {"sm_121a", 121}};
-
 constexpr auto kArchs = [] {
-  std::array<Arch, std::size(targets) + std::size(kLaterMembers)> archs{};
-  auto next = std::ranges::transform(targets, archs.begin(), [](const Target& target) {
-                return Arch{target.name,
-                            target.version,
-                            target.threads_per_sm,
-                            target.blocks_per_sm,
-                            target.max_shared_bytes + kReservedSharedBytes,
-                            target.l2_bytes};
-              }).out;
-  for (const auto& [name, version] : kLaterMembers) {
-    *next = *std::ranges::find(archs, version / 10 * 10, &Arch::version);
-    next->name = name;
-    next++->version = version;
-  }
+  std::array<Arch, std::size(targets)> archs{};
+  std::ranges::transform(targets, archs.begin(), [](const Target& target) {
+    return Arch{target.name,
+                target.version,
+                target.threads_per_sm,
+                target.blocks_per_sm,
+                target.max_shared_bytes + kReservedSharedBytes,
+                target.l2_bytes};
+  });
   return archs;
 }();
 

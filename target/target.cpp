@@ -23,6 +23,10 @@ constexpr MmaInstruction mma_instructions[] = {
     {Family::warpgroup, bf16, f32, 64, wgmma},
     {Family::warpgroup, i8, i32, 64, wgmma, false},
     {Family::warpgroup, f8e4m3, f32, 64, wgmma, false, true},
+    {Family::tensor_memory, f16, f32, 128, tcgen05},
+    {Family::tensor_memory, bf16, f32, 128, tcgen05},
+    {Family::tensor_memory, i8, i32, 128, i8_tcgen05},
+    {Family::tensor_memory, f8e4m3, f32, 128, tcgen05},
 };
 
 }  // namespace

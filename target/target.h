@@ -10,10 +10,11 @@ namespace tilepp {
 
 inline constexpr int max_block_threads = 1024;
 inline constexpr int warpgroup_size = 128;
+inline constexpr int tensor_memory_columns = 512;
 
 namespace feature {
 /// A mask of the hardware that the compiler uses.
-enum Feature : uint16_t {
+enum Feature : uint32_t {
   f8_mma = 1 << 0,
   wgmma = 1 << 1,
   wide_f64_mma = 1 << 2,  ///< Of 16 rows.
@@ -26,17 +27,25 @@ enum Feature : uint16_t {
   lossy_f8_mma = 1 << 9,
   f8_conversions = 1 << 10,
   dependent_launch = 1 << 11,
+  tcgen05 = 1 << 12,  ///< With tensor memory, block scales, and pairs of blocks.
+  i8_tcgen05 = 1 << 13,
+  block_scaled_mma = 1 << 14,  ///< As mma.sync.
+  cluster_launch_control = 1 << 15,
+  f4_conversions = 1 << 16,
 };
 
-inline constexpr unsigned since_hopper =
-    f8_mma | f8_conversions | wide_f64_mma | stmatrix | bf16_atomics | vector_atomics | dependent_launch;
 inline constexpr unsigned ada = f8_mma | f8_conversions | lossy_f8_mma;
-inline constexpr unsigned hopper = since_hopper | wgmma | tma | multicast | setmaxnreg;
+inline constexpr unsigned since_hopper = f8_mma | f8_conversions | wide_f64_mma | stmatrix | bf16_atomics |
+                                         vector_atomics | dependent_launch | tma | setmaxnreg;
+inline constexpr unsigned hopper = since_hopper | wgmma | multicast;
+inline constexpr unsigned since_blackwell = since_hopper | cluster_launch_control | f4_conversions;
+inline constexpr unsigned server_blackwell = since_blackwell | multicast | tcgen05;
+inline constexpr unsigned desktop_blackwell = since_blackwell | block_scaled_mma;
 }  // namespace feature
 
 /// A tensor-core instruction. Each takes 32 bytes along K.
 struct MmaInstruction {
-  enum class Family : uint8_t { warp, warpgroup };
+  enum class Family : uint8_t { warp, warpgroup, tensor_memory };
   Family family;
   DType operand;  ///< f32 stands for tf32, and an 8-bit type for both of its kind.
   DType sum;
@@ -70,8 +79,10 @@ inline constexpr Target targets[] = {
     {"sm_86", 86, 99 << 10, 0, 1536, 16, 512, 6 << 20, 82},
     {"sm_89", 89, 99 << 10, feature::ada, 1536, 24, 512, 72 << 20, 128},
     {"sm_90a", 90, 227 << 10, feature::hopper, 2048, 32, 4096, 50 << 20, 132},
-    {"sm_100a", 100, 227 << 10, feature::since_hopper, 2048, 32, 2048, 126 << 20, 148},
-    {"sm_120a", 120, 99 << 10, feature::since_hopper, 1536, 24, 512, 96 << 20, 170},
+    {"sm_100a", 100, 227 << 10, feature::server_blackwell | feature::i8_tcgen05, 2048, 32, 8192, 126 << 20, 148},
+    {"sm_103a", 103, 227 << 10, feature::server_blackwell, 2048, 32, 8192, 126 << 20, 148},
+    {"sm_120a", 120, 99 << 10, feature::desktop_blackwell, 1536, 24, 512, 96 << 20, 170},
+    {"sm_121a", 121, 99 << 10, feature::desktop_blackwell, 1536, 24, 512, 24 << 20, 48},
 };
 
 /// Throws an Error that lists the known names.

@@ -179,6 +179,7 @@ class Builder {
 
   // The library. <tilepp/library.h> lists each operation's operands.
 
+  // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and numbers.
 #define TILEPP_DECLARE(name, Options, fewest, most)                                                            \
   template <class A, class B>                                                                                  \
     requires(fewest <= 2)                                                                                      \
@@ -196,7 +197,8 @@ class Builder {
             Location where = TILEPP_CALLER) {                                                                  \
     library::name(*this, {{a, a}, {a, b}, {a, c}, {a, d}}, options, where);                                    \
   }
-  TILEPP_LIBRARY(TILEPP_DECLARE)  // NOLINT(bugprone-macro-parentheses)
+  // NOLINTEND(bugprone-macro-parentheses)
+  TILEPP_LIBRARY(TILEPP_DECLARE)
 #undef TILEPP_DECLARE
 
 #define TILEPP_DECLARE(name, type) Tuple<4> name(const Operand& seed, const Operand& counter);

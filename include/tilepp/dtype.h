@@ -7,29 +7,40 @@
 namespace tilepp {
 
 /// The type of a scalar, or of a region's elements.
-enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64 };
+// clang-format off
+enum class DType : uint8_t {
+  boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64, f4e2m1, f8e8m0, i4, u4
+};
+// clang-format on
 using enum DType;
 
 /// Sizes, indices and loop variables.
 using index_t = int64_t;
 
-constexpr bool is_float(DType type) { return type >= f8e4m3; }
-constexpr bool is_integer(DType type) { return type >= i8 && type <= u64; }
-constexpr bool is_signed_integer(DType type) { return type >= i8 && type <= i64; }
-/// The floats of 8 and 16 bits, which compute in f32.
-constexpr bool is_narrow_float(DType type) { return type >= f8e4m3 && type <= bf16; }
+struct DTypeInfo {
+  std::string_view name;
+  int bits;
+  char kind;  ///< As in NumPy: 'b', 'i', 'u' or 'f'.
+};
 
-/// Bytes that an element takes in memory.
-constexpr int size_of(DType type) {
-  constexpr int sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8};
-  return sizes[static_cast<int>(type)];
-}
+/// In the order of DType.
+inline constexpr DTypeInfo dtype_table[] = {
+    {"boolean", 8, 'b'}, {"i8", 8, 'i'},     {"i16", 16, 'i'},  {"i32", 32, 'i'}, {"i64", 64, 'i'},
+    {"u8", 8, 'u'},      {"u16", 16, 'u'},   {"u32", 32, 'u'},  {"u64", 64, 'u'}, {"f8e4m3", 8, 'f'},
+    {"f8e5m2", 8, 'f'},  {"f16", 16, 'f'},   {"bf16", 16, 'f'}, {"f32", 32, 'f'}, {"f64", 64, 'f'},
+    {"f4e2m1", 4, 'f'},  {"f8e8m0", 8, 'f'}, {"i4", 4, 'i'},    {"u4", 4, 'u'}};
 
-constexpr std::string_view name_of(DType type) {
-  constexpr std::string_view names[] = {"boolean", "i8",     "i16",    "i32", "i64",  "u8",  "u16", "u32",
-                                        "u64",     "f8e4m3", "f8e5m2", "f16", "bf16", "f32", "f64"};
-  return names[static_cast<int>(type)];
-}
+constexpr const DTypeInfo& info(DType type) { return dtype_table[static_cast<int>(type)]; }
+constexpr std::string_view name_of(DType type) { return info(type).name; }
+constexpr int width_in_bits(DType type) { return info(type).bits; }
+/// Bytes that an element takes on its own. In a region, two of 4 bits share one.
+constexpr int size_of(DType type) { return (width_in_bits(type) + 7) / 8; }
+
+constexpr bool is_float(DType type) { return info(type).kind == 'f'; }
+constexpr bool is_signed_integer(DType type) { return info(type).kind == 'i'; }
+constexpr bool is_integer(DType type) { return is_signed_integer(type) || info(type).kind == 'u'; }
+/// The floats of 16 bits or fewer, which compute in f32.
+constexpr bool is_narrow_float(DType type) { return is_float(type) && width_in_bits(type) <= 16; }
 
 constexpr DType integer_type(int bytes, bool is_signed) {
   if (bytes == 1) return is_signed ? i8 : u8;

@@ -26,6 +26,9 @@ struct KernelOptions {
   bool stage_results = true;  ///< Allows accumulators to leave through shared memory, in whole rows.
   /// Like `persistent`, but blocks take the grid's from a counter, and those with the most trips first.
   bool balanced = false;
+  /// Limits each thread's registers, so that this many blocks fit a multiprocessor. 0 lets the compiler choose.
+  int min_blocks = 0;
+  bool tensor_memory = true;  ///< Allows tcgen05, whose accumulators are in tensor memory.
 
   bool operator==(const KernelOptions&) const = default;
 };

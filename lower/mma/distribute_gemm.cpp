@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "analysis/region.h"
+#include "lower/mma/block_scales.h"
 #include "lower/mma/operand.h"
 
 namespace tilepp::lower {
@@ -67,7 +68,7 @@ class GemmDistributor {
 
  private:
   bool a_is_in_registers() const { return gemm_.a->buffer->space == Space::fragment; }
-  Block multiply(const Patch& patch) { return gemm_.warpgroup_columns > 0 ? by_warpgroups(patch) : by_warps(patch); }
+  Block multiply(const Patch& patch) { return gemm_.columns > 0 ? by_warpgroups(patch) : by_warps(patch); }
 
   Stmt cleared(const Buffer& array) const {
     const Variable index = make_variable("r");
@@ -77,9 +78,9 @@ class GemmDistributor {
 
   /// A patch at a time is summed apart, and then added.
   Block promoted() {
-    const bool is_warpgroup = gemm_.warpgroup_columns > 0;
+    const bool is_warpgroup = gemm_.columns > 0;
     const bool is_lossy = is_float(gemm_.operand_type);
-    const int columns = is_warpgroup ? gemm_.warpgroup_columns / 8 : share_.column_tiles;
+    const int columns = is_warpgroup ? gemm_.columns / 8 : share_.column_tiles;
     int rows = is_warpgroup ? 1 : std::clamp(max_partial_sums / (4 * columns), 1, share_.row_tiles);
     if (a_is_in_registers()) rows = share_.row_tiles;
     while (share_.row_tiles % rows != 0) --rows;
@@ -137,11 +138,12 @@ class GemmDistributor {
     const Buffer b = loader_.load_b(share_.part(1) * (8 * share_.column_tiles), share_.column_tiles, k, body);
     const Variable row = make_variable("m");
     const Variable column = make_variable("n");
-    Mma mma{multiplied_type(gemm_, gemm_.a), multiplied_type(gemm_, gemm_.b),
-            AccumulatorShare::tile(patch.sums, patch.column_tiles, row, column), a_words_of(a, row)};
+    const auto [a_type, b_type] = instruction_types(gemm_);
+    Mma mma{a_type, b_type, AccumulatorShare::tile(patch.sums, patch.column_tiles, row, column), a_words_of(a, row)};
     const int b_words = 8 / size_of(b->dtype);
     for (int word = 0; word < b_words; ++word)
       mma.b_words.push_back(load(pointer_to(b, Expr(column) * b_words + word)));
+    if (gemm_.a_scaling.is_set()) mma.scales = load_scales(first, step, row, column, out, body);
     Block tile;
     if (lowering_.target.mma(MmaInstruction::Family::warp, gemm_.operand_type)->rows == 16) {
       tile.push_back(make(where_, std::move(mma)));
@@ -160,6 +162,28 @@ class GemmDistributor {
                       ? counted_loop(where_, round, constant(patch.steps / together), {steps}, For::Kind::rolled)
                       : steps);
     return out;
+  }
+
+  /// A word has four scales of a row, and serves as many steps as those last.
+  BlockScales load_scales(const Expr& first, const Expr& step, const Expr& row, const Expr& column, Block& declarations,
+                          Block& body) const {
+    const int count = scales_per_step(gemm_);
+    const Expr lane = lowering_.group.lane;
+    const Expr byte = step * count % 4;
+    const auto words_of = [&](const View& scales, int tiles, int tile_rows, const Expr& part, const Expr& own_row) {
+      const Buffer words = allocate(where_, scales->buffer->name + "_words", Space::local, u32, {tiles}, declarations);
+      const Variable tile = make_variable("tile");
+      // Rows past the end repeat the last, and feed only padding.
+      const Expr x = min((part * tiles + tile) * tile_rows + own_row, scales->shape[0] - 1);
+      Pointer word = AccessPtr(scales, reads).pointer({x, (first + step) * count});
+      word.dtype = u32;
+      const Stmt fetch = make(where_, Store{pointer_to(words, tile), load(word)});
+      body.push_back(guarded(where_, eq(byte, 0), {unrolled_loop(where_, tile, tiles, {fetch})}));
+      return words;
+    };
+    const Buffer a = words_of(gemm_.a_scaling.scales[0], share_.row_tiles, 16, share_.part(0), lane / 4 + lane % 2 * 8);
+    const Buffer b = words_of(transposed(gemm_.b_scaling.scales[0]), share_.column_tiles, 8, share_.part(1), lane / 4);
+    return {count, gemm_.a_scaling.scale_type, load(pointer_to(a, row)), load(pointer_to(b, column)), cast(byte, u32)};
   }
 
   /// Issues the instructions as one group, and does not wait for it.
@@ -183,7 +207,7 @@ class GemmDistributor {
   }
 
   Stmt warpgroup_step(const Patch& patch, const Expr& step, const Buffer& a_words) const {
-    const int tiles = gemm_.warpgroup_columns / 8;
+    const int tiles = gemm_.columns / 8;
     const Variable row = make_variable("m");
     const Variable piece = make_variable("n");
     Wgmma wgmma{multiplied_type(gemm_, gemm_.a), multiplied_type(gemm_, gemm_.b)};
@@ -195,25 +219,13 @@ class GemmDistributor {
     if (a_words) {
       wgmma.a_words = a_words_of(a_words, row);
     } else {
-      wgmma.a = describe(gemm_.a, (share_.part(0) * share_.row_tiles + patch.first_row_tile + row) * 64, k);
+      wgmma.a = describe_operand(gemm_.a, (share_.part(0) * share_.row_tiles + patch.first_row_tile + row) * 64, k,
+                                 lowering_);
     }
     const Expr column_tile = share_.part(1) * share_.column_tiles + patch.first_column_tile + Expr(piece) * tiles;
-    wgmma.b = describe(transposed(gemm_.b), column_tile * 8, k);
+    wgmma.b = describe_operand(transposed(gemm_.b), column_tile * 8, k, lowering_);
     const Stmt pieces = unrolled_loop(where_, piece, patch.column_tiles / tiles, {make(where_, std::move(wgmma))});
     return unrolled_loop(where_, row, patch.row_tiles, {pieces});
-  }
-
-  /// A descriptor counts in 16 bytes. Its low word has the start and the distance between columns of atoms; its high
-  /// word the distance between atoms in a column, and the swizzle.
-  MatrixDescriptor describe(const View& operand, const Expr& x, const Expr& k) const {
-    const auto [atoms, is_k_major] = SharedOperand::accepted(operand, lowering_);
-    const Pointer start = AccessPtr(operand, reads).pointer({x, k});
-    const Expr tile = address_of(pointer_to(start.buffer, constant(0)), reads | by_async_proxy);
-    const Expr base = call(Op::bit_and, {tile, constant(0x3FFFF, u32)}) / 16;
-    const int64_t between_columns = is_k_major ? 1 : atoms.rows() * atoms.bytes() / 16;
-    const int64_t mode = atoms.bytes() == 128 ? 1 : atoms.bytes() == 64 ? 2 : 3;
-    return {base + (between_columns << 16) + cast(atoms.place(start.offset / (16 / start.unit), 16), u32),
-            constant(mode << 30 | atom_rows * atoms.bytes() / 16, u32), !is_k_major};
   }
 
   Location where_;

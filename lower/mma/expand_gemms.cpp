@@ -1,4 +1,5 @@
-// Picks wgmma, mma.sync or plain multiply-adds for each gemm, and with that the layouts of its fragments and tiles.
+// Picks tcgen05, wgmma, mma.sync or plain multiply-adds for each gemm, and with that the layouts of its fragments and
+// tiles.
 
 #include <numeric>
 
@@ -6,8 +7,9 @@
 #include "analysis/region.h"
 #include "ir/fail.h"
 #include "ir/visit.h"
+#include "lower/mma/block_scales.h"
 #include "lower/mma/operand.h"
-#include "lower/mma/plan_gemms.h"
+#include "lower/mma/plan_tcgen05.h"
 #include "lower/passes.h"
 #include "lower/tile/combiner.h"
 #include "lower/tile/copy.h"
@@ -22,22 +24,6 @@ namespace {
 
 /// For each thread.
 constexpr int64_t max_accumulators = 128;
-
-struct GemmPlan {
-  Layout layout;  ///< With a third axis if K is split.
-  int warpgroup_columns = 0;
-  bool promotes = false;
-};
-
-Layout without_unit_digits(Layout layout) {
-  for (auto& digits : layout.axes) std::erase_if(digits, [](const Digit& digit) { return digit.size == 1; });
-  return layout;
-}
-
-/// A thread holds pairs of columns, and four lanes a row of 8.
-std::vector<Digit> column_digits(int tiles, int parts = 1, int part_stride = 0) {
-  return {{Source::reg, 2}, {Source::lane, 4, 1}, {Source::reg, tiles}, {Source::warp, parts, part_stride}};
-}
 
 /// Whether every value of `from` is one of `to`, where f32 stands for tf32.
 bool holds_exactly(DType to, DType from) {
@@ -70,18 +56,10 @@ std::string why_not_tensor_cores(const Gemm& gemm) {
   return fmt::format("tensor cores do not sum in {}; use an accumulator of i32", name_of(gemm.c->dtype));
 }
 
-/// An accumulator's layout, where the grid's members have `threads` each.
-Layout accumulator_layout(std::vector<Digit> row_digits, int64_t columns, const WarpGrid& grid, int threads) {
-  Layout layout{
-      {std::move(row_digits), column_digits(tiles_in(columns, 8 * grid.across), grid.across, grid.down * threads)}};
-  if (grid.deep > 1) layout.axes.push_back({{Source::warp, grid.deep, grid.down * grid.across * threads}});
-  return without_unit_digits(std::move(layout));
-}
-
 class GemmExpander : public AnalyzingRewriter {
  public:
   explicit GemmExpander(Lowering& lowering)
-      : AnalyzingRewriter(lowering.analyzer), lowering_(lowering), groups_(lowering.program) {
+      : AnalyzingRewriter(lowering.analyzer), lowering_(lowering), groups_(lowering.program), tcgen05_(lowering) {
     // The user's own PTX expects a tile whose address it takes to be row-major.
     for_each_node(lowering.program, [&](const Expr& node) {
       if (const auto* address = node.as<AddressOf>(); address && buffer_of(address->place)->space == Space::shared)
@@ -104,6 +82,9 @@ class GemmExpander : public AnalyzingRewriter {
     where_ = stmt.where();
     out_ = &out;
     Gemm gemm = *stmt.as<Gemm>();
+    if (gemm.a_scaling.is_set() || gemm.b_scaling.is_set()) {
+      if (use_block_scales(gemm)) return;
+    }
     if (const std::optional<Block> loops = in_patches(gemm)) return append(out, rewrite_block(*loops));
     const auto type = tensor_core_type(gemm, lowering_.target);
     const auto is_matrix = [](const View& view) {
@@ -217,9 +198,76 @@ class GemmExpander : public AnalyzingRewriter {
     return !is_k_major(gemm.a) || !is_k_major(transposed(gemm.b));
   }
 
+  bool use_block_scales(Gemm gemm) {
+    const bool by_warps = lowering_.target.has(feature::block_scaled_mma);
+    if (!by_warps && !has_tcgen05()) return false;
+    const char* objection = objection_to_block_scales(gemm);
+    std::string lacking = objection ? objection : "";
+    if (objection || (!by_warps && !tcgen05_.plan(gemm, f8e4m3, lacking))) {
+      remark("this gemm unpacks its operands, since block-scaled instructions need " + lacking);
+      return false;
+    }
+    View& a_scales = gemm.a_scaling.scales[0];
+    View& b_scales = gemm.b_scaling.scales[0];
+    a_scales = arrange_scales(where_, a_scales, lowering_, *out_);
+    b_scales = transposed(arrange_scales(where_, transposed(b_scales), lowering_, *out_));
+    use_tensor_cores(gemm, f8e4m3);
+    return true;
+  }
+
+  bool has_tcgen05() const {
+    return lowering_.target.has(feature::tcgen05) && lowering_.kernel().options.tensor_memory;
+  }
+
+  /// A strip that fills no large instruction either way round misses nothing.
+  static bool is_strip(const Gemm& gemm) { return extent_of(gemm.c, 0) <= 16 && extent_of(gemm.c, 1) <= 32; }
+
+  /// tcgen05 has no registers in which to promote its sums, so the block does that.
+  void add_integer_product(const Gemm& gemm, DType type) {
+    Gemm exact = gemm;
+    exact.c = allocate_like(where_, gemm.c, Space::fragment, i32, analyzer_, *out_);
+    exact.clear = true;
+    use_tensor_cores(exact, type);
+    if (gemm.clear) return copy(exact.c, gemm.c);
+    const Indices at(2);
+    const AccessPtr sum(gemm.c, reads | writes);
+    const Expr zero = constant(0, f32);
+    const Expr total = sum.load(at.values, zero) + AccessPtr(exact.c, reads).load(at.values, zero);
+    out_->push_back(at.parallel(where_, gemm.c->shape, {sum.store(where_, at.values, total)}));
+  }
+
+  GemmPlan plan_for(const Gemm& gemm, DType type, bool sums_integers_in_floats) {
+    std::string lacking;
+    std::optional<GemmPlan> plan =
+        has_tcgen05() ? tcgen05_.plan(gemm, type, lacking) : plan_for_warpgroups(gemm, type, sums_integers_in_floats);
+    if (!lacking.empty() && !is_strip(gemm)) remark("this gemm uses mma.sync, since tcgen05 needs " + lacking);
+    if (!plan)
+      plan = plan_for_warps(gemm, type,
+                            sums_integers_in_floats || loses_bits(gemm, *lowering_.target.mma(Family::warp, type)));
+    if ((gemm.hints.stage > 0 || gemm.hints.order != 0) && (plan->columns == 0 || plan->promotes))
+      remark("'.stage' and '.order' are dropped: this gemm ends before the next statement starts");
+    const int warps_along_m = plan->layout.select({0}).distinct_threads() / 8;
+    if (gemm.hints.warps_along_m > 0 && gemm.hints.warps_along_m != warps_along_m)
+      remark(fmt::format("'.warps_along_m' is dropped, and {} are used: {}", warps_along_m,
+                         plan->slabs.rows > 0 ? "tensor memory decides which warp has which rows"
+                                              : "it must divide the block's warps, and for wgmma be a multiple of 4 "
+                                                "that leaves each warp a multiple of 16 rows"));
+    if (plan->layout.span(0) != extent_of(gemm.c, 0) || plan->layout.span(1) != extent_of(gemm.c, 1) ||
+        extent_of(gemm.a, 1) % step_elements(type) != 0)
+      remark("this gemm is padded to the shapes of the tensor cores' instructions");
+    return *plan;
+  }
+
   void use_tensor_cores(Gemm gemm, DType type) {
+    const DType sum = gemm_accumulator_type(type, type, gemm.c->dtype);
+    const bool sums_integers_in_floats = is_integer(type) && is_float(sum);
+    const bool suits_tcgen05 = has_tcgen05() && !tcgen05_.objection_to_shapes(gemm, type);
+    if (suits_tcgen05 && sums_integers_in_floats && gemm.b->buffer->space == Space::shared &&
+        gemm.a->buffer->space != Space::global)
+      return add_integer_product(gemm, type);
     // A fragment holds pairs along K, which f64's instruction does not take.
-    if (gemm.a->buffer->space == Space::fragment && (type == f64 || has_shared_rows(gemm.a)))
+    if (gemm.a->buffer->space == Space::fragment &&
+        (type == f64 || has_shared_rows(gemm.a) || (suits_tcgen05 && !tcgen05_.can_hold_a(gemm, type))))
       gemm.a = moved_to_shared(gemm.a);
     if (lowering_.budget.is_generous && needs_wider_floats(gemm, type)) {
       remark("this gemm multiplies in f16, since wgmma takes 8-bit operands only from tiles with K along their rows");
@@ -229,39 +277,22 @@ class GemmExpander : public AnalyzingRewriter {
       gemm.a = converted(gemm.a, type);
       gemm.b = converted(gemm.b, type);
     }
-    const DType sum = gemm_accumulator_type(gemm.a->dtype, gemm.b->dtype, gemm.c->dtype);
-    const bool sums_integers_in_floats = is_integer(type) && is_float(sum);
-    std::optional<GemmPlan> plan = plan_for_warpgroups(gemm, type, sums_integers_in_floats);
-    if (!plan)
-      plan = plan_for_warps(gemm, type,
-                            sums_integers_in_floats || loses_bits(gemm, *lowering_.target.mma(Family::warp, type)));
-    if ((gemm.hints.stage > 0 || gemm.hints.order != 0) && (plan->warpgroup_columns == 0 || plan->promotes))
-      remark("'.stage' and '.order' are dropped: this gemm ends before the next statement starts");
-    const int warps_along_m = plan->layout.select({0}).distinct_threads() / 8;
-    if (gemm.hints.warps_along_m > 0 && gemm.hints.warps_along_m != warps_along_m)
-      remark(
-          fmt::format("'.warps_along_m' is dropped, and {} are used: it must divide the block's warps, and for wgmma "
-                      "be a multiple of 4 that leaves each warp a multiple of 16 rows",
-                      warps_along_m));
-    const int64_t depth = extent_of(gemm.a, 1);
-    if (plan->layout.span(0) != extent_of(gemm.c, 0) || plan->layout.span(1) != extent_of(gemm.c, 1) ||
-        depth % step_elements(type) != 0)
-      remark("this gemm is padded to the shapes of the tensor cores' instructions");
-
+    const GemmPlan plan = plan_for(gemm, type, sums_integers_in_floats);
     View a = gemm.a;
     if (a->buffer->space == Space::fragment) {
-      const int tiles = tiles_in(depth, step_elements(type)) * step_elements(type) / 8;
-      a = as_fragment(gemm.a, a->dtype, without_unit_digits({{plan->layout.axes[0], column_digits(tiles)}}),
-                      a->buffer != gemm.c->buffer);
+      const int64_t depth = int64_t{tiles_in(extent_of(a, 1), step_elements(type))} * step_elements(type);
+      a = as_fragment(gemm.a, plan.slabs.rows > 0 ? type : a->dtype,
+                      accumulator_layout(plan.layout.axes[0], depth, {}, warp_size), a->buffer != gemm.c->buffer);
       if (a != gemm.a) copy(gemm.a, a);
     }
     lowering_.uses_tensor_cores = true;
-    const bool splits_depth = plan->layout.axes.size() > 2;
-    const View sums = as_fragment(gemm.c, sum, splits_depth ? std::nullopt : std::optional(plan->layout));
+    const bool splits_depth = plan.layout.axes.size() > 2;
+    const View sums = as_fragment(gemm.c, sum, splits_depth ? std::nullopt : std::optional(plan.layout));
     if (sums != gemm.c && !gemm.clear) copy(gemm.c, sums);
-    const TileGemm product{a,         gemm.b, sums->buffer, gemm.clear, type, plan->warpgroup_columns, plan->promotes,
-                           gemm.hints};
-    splits_depth ? sum_parts(product, plan->layout, sums == gemm.c) : out_->push_back(make(where_, product));
+    const TileGemm product{a,          gemm.b,     sums->buffer,   gemm.clear,    type, plan.columns, plan.promotes,
+                           gemm.hints, plan.slabs, gemm.a_scaling, gemm.b_scaling};
+    if (product.uses_tensor_memory()) tcgen05_.adopt(product);
+    splits_depth ? sum_parts(product, plan.layout, sums == gemm.c) : out_->push_back(make(where_, product));
     if (sums != gemm.c) copy(sums, gemm.c);
   }
 
@@ -315,9 +346,7 @@ class GemmExpander : public AnalyzingRewriter {
   }
 
   std::optional<GemmPlan> plan_for_warpgroups(const Gemm& gemm, DType type, bool promotes) {
-    // A strip that fills no wgmma either way round misses nothing.
-    const bool is_strip = extent_of(gemm.c, 0) <= 16 && extent_of(gemm.c, 1) <= 32;
-    if (!lowering_.target.has(feature::wgmma) || is_strip) return std::nullopt;
+    if (!lowering_.target.has(feature::wgmma) || is_strip(gemm)) return std::nullopt;
     const auto decline = [&](std::string_view why) {
       remark(fmt::format("this gemm uses mma.sync, since wgmma needs {}", why));
       return std::nullopt;
@@ -350,10 +379,7 @@ class GemmExpander : public AnalyzingRewriter {
       const int64_t held = promotes ? rows / down * columns / across / warpgroup_size : 0;
       const int piece = widest_piece(gemm.b, columns / across, type, held);
       if (piece == 0) continue;
-      // Where both are of one tile, the narrower atoms suit both.
-      const SwizzleAtoms b = SharedOperand::of(transposed(gemm.b), piece, lowering_)->atoms;
-      b.adopt(lowering_);
-      if (a && (gemm.a->buffer != gemm.b->buffer || a->atoms.bytes() < b.bytes())) a->atoms.adopt(lowering_);
+      adopt_operands(gemm.a, 64, gemm.b, piece, lowering_);
       const std::vector<Digit> row_digits = {{Source::lane, 8, 4},
                                              {Source::reg, 2},
                                              {Source::warp, 4, warp_size},
@@ -363,10 +389,7 @@ class GemmExpander : public AnalyzingRewriter {
       const WarpGrid grid{down, across, may_split_depth(gemm, type, left) ? left : 1};
       return GemmPlan{accumulator_layout(row_digits, columns, grid, warpgroup_size), piece, promotes};
     }
-    return decline(
-        fmt::format("'{}' to have rows of a multiple of 32 bytes, no layout of the program's own, and a part "
-                    "that starts at a multiple of 8 rows and of the tile's swizzle",
-                    (a_is_held || a ? gemm.b : gemm.a)->buffer->name));
+    return decline(what_tiles_need(a_is_held || a ? gemm.b : gemm.a));
   }
 
   /// The largest N of one wgmma that divides `columns`, beside `held` other accumulators; 0 if there is none.
@@ -420,6 +443,7 @@ class GemmExpander : public AnalyzingRewriter {
 
   Lowering& lowering_;
   FragmentGroups groups_;
+  Tcgen05Planner tcgen05_;
   std::vector<OpenLoop> loops_;
   Location where_;
   Block* out_ = nullptr;

@@ -12,7 +12,7 @@ const TileGemm* as_asynchronous_gemm(const Stmt& stmt) {
 bool must_finish_before(const TileGemm& gemm, const Stmt& next, const Effects& effects) {
   // Gemms of one shape may follow each other on one accumulator.
   const TileGemm* later = as_asynchronous_gemm(next);
-  if (later && later->accumulator == gemm.accumulator) return later->warpgroup_columns != gemm.warpgroup_columns;
+  if (later && later->accumulator == gemm.accumulator) return later->columns != gemm.columns;
   // What an Acquire fills has been released, which the gemms that read it hold back.
   const bool changes_operands =
       !next.as<Acquire>() && (effects.changes(gemm.a->buffer) || effects.changes(gemm.b->buffer));

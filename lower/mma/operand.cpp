@@ -40,8 +40,38 @@ std::optional<SharedOperand> SharedOperand::of(const View& operand, int64_t x_st
   return std::nullopt;
 }
 
-SharedOperand SharedOperand::accepted(const View& operand, const Lowering& lowering) {
-  return {SwizzleAtoms::of(operand->buffer, lowering).value(), as_integer(normalize(operand).strides[1]) == 1};
+std::string what_tiles_need(const View& operand) {
+  return fmt::format(
+      "'{}' to have rows of a multiple of 32 bytes, no layout of the program's own, and a part that starts at a "
+      "multiple of 8 rows and of the tile's swizzle",
+      operand->buffer->name);
+}
+
+void adopt_operands(const View& a, int rows, const View& b, int columns, Lowering& lowering) {
+  const auto left = a->buffer->space == Space::shared ? SharedOperand::of(a, rows, lowering) : std::nullopt;
+  const SwizzleAtoms right = SharedOperand::of(transposed(b), columns, lowering).value().atoms;
+  right.adopt(lowering);
+  // Where both are of one tile, the narrower atoms suit both.
+  if (left && (a->buffer != b->buffer || left->atoms.bytes() < right.bytes())) left->atoms.adopt(lowering);
+}
+
+Expr descriptor_start(const Buffer& tile) {
+  const Expr address = address_of(pointer_to(tile, constant(0)), reads | by_async_proxy);
+  return call(Op::bit_and, {address, constant(0x3FFFF, u32)}) / 16;
+}
+
+/// A descriptor counts in 16 bytes. Its low word has the start and the distance between columns of atoms; its high
+/// word the distance between atoms in a column, and the swizzle.
+MatrixDescriptor describe_operand(const View& operand, const Expr& x, const Expr& k, const Lowering& lowering) {
+  // The proof that accepted the operand may not have survived the rewriting of its offsets.
+  const SwizzleAtoms atoms = SwizzleAtoms::of(operand->buffer, lowering).value();
+  const bool is_k_major = as_integer(normalize(operand).strides[1]) == 1;
+  const Pointer start = AccessPtr(operand, reads).pointer({x, k});
+  const int64_t between_columns = is_k_major ? 1 : atoms.rows() * atoms.bytes() / 16;
+  const int64_t mode = atoms.bytes() == 128 ? 1 : atoms.bytes() == 64 ? 2 : 3;
+  return {descriptor_start(start.buffer) + (between_columns << 16) +
+              cast(atoms.place(start.offset / (16 / start.unit), 16), u32),
+          constant(mode << 30 | atom_rows * atoms.bytes() / 16, u32), !is_k_major};
 }
 
 AccumulatorShare::AccumulatorShare(const TileGemm& gemm, const Lowering& lowering) {
@@ -54,7 +84,7 @@ AccumulatorShare::AccumulatorShare(const TileGemm& gemm, const Lowering& lowerin
   parts_[2] = splits_depth ? position.coordinate(2) : constant(0);
   for (const int axis : {0, 1}) {
     const std::vector<Digit>& digits = position.layout().axes[axis];
-    const bool is_split = digits.back().stride >= (gemm.warpgroup_columns > 0 ? warpgroup_size : warp_size);
+    const bool is_split = digits.back().stride >= (gemm.columns > 0 ? warpgroup_size : warp_size);
     parts_[axis] = is_split ? position.digit(axis, static_cast<int>(digits.size()) - 1) : constant(0);
   }
 }

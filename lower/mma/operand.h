@@ -21,16 +21,30 @@ inline DType multiplied_type(const ir::TileGemm& gemm, const ir::View& operand) 
   return size_of(gemm.operand_type) == 1 ? operand->dtype : gemm.operand_type;
 }
 
-/// An operand that wgmma can read from shared memory.
+/// The dtypes of A and B, as the instruction names them.
+inline std::pair<DType, DType> instruction_types(const ir::TileGemm& gemm) {
+  if (gemm.a_scaling.is_set()) return {gemm.a_scaling.element_type, gemm.b_scaling.element_type};
+  return {multiplied_type(gemm, gemm.a), multiplied_type(gemm, gemm.b)};
+}
+
+/// An operand that wgmma and tcgen05 can read from shared memory.
 struct SharedOperand {
   SwizzleAtoms atoms;
   bool is_k_major;  ///< K runs along the tile's rows.
 
   /// Nothing unless every piece of `x_step` along X can be described.
   static std::optional<SharedOperand> of(const ir::View& operand, int64_t x_step, Lowering& lowering);
-  /// For an operand that `of` has accepted. Its proof may not survive the rewriting of the operand's offsets.
-  static SharedOperand accepted(const ir::View& operand, const Lowering& lowering);
 };
+
+/// What SharedOperand asks of the operand's tile, for a remark.
+std::string what_tiles_need(const ir::View& operand);
+/// Gives the tiles of operands that SharedOperand accepts their order. `a` may be a fragment, and `b` is (K, N).
+void adopt_operands(const ir::View& a, int rows, const ir::View& b, int columns, Lowering& lowering);
+/// The piece from (x, k) on, of an operand that was adopted.
+ir::MatrixDescriptor describe_operand(const ir::View& operand, const ir::Expr& x, const ir::Expr& k,
+                                      const Lowering& lowering);
+/// What a descriptor's low word has for the tile's first byte.
+ir::Expr descriptor_start(const ir::Buffer& tile);
 
 /// A warp's share of an accumulator.
 class AccumulatorShare {

@@ -85,11 +85,24 @@ std::vector<Gemm> FragmentGroups::gemms_with(const Gemm& gemm) const {
   return found;
 }
 
+Layout accumulator_layout(std::vector<Digit> row_digits, int64_t columns, const WarpGrid& grid, int threads) {
+  using Source = Digit::Source;
+  // A thread holds pairs of columns, and four lanes a row of 8.
+  Layout layout{{std::move(row_digits),
+                 {{Source::reg, 2},
+                  {Source::lane, 4, 1},
+                  {Source::reg, tiles_in(columns, 8 * grid.across)},
+                  {Source::warp, grid.across, grid.down * threads}}}};
+  if (grid.deep > 1) layout.axes.push_back({{Source::warp, grid.deep, grid.down * grid.across * threads}});
+  for (auto& digits : layout.axes) std::erase_if(digits, [](const Digit& digit) { return digit.size == 1; });
+  return layout;
+}
+
 bool may_split_depth(const Gemm& gemm, DType type, int parts) {
   const int64_t depth = extent_of(gemm.a, 1);
   const int64_t least_part = int64_t{2} * step_elements(type);
-  return parts == 1 || (gemm.a->buffer->space != Space::fragment && depth % (parts * step_elements(type)) == 0 &&
-                        depth / parts >= least_part);
+  return parts == 1 || (gemm.a->buffer->space != Space::fragment && !gemm.a_scaling.is_set() &&
+                        depth % (parts * step_elements(type)) == 0 && depth / parts >= least_part);
 }
 
 WarpGrid choose_warp_grid(const Gemm& gemm, DType type, const FragmentGroups& groups, int warps) {

@@ -32,6 +32,16 @@ struct WarpGrid {
   int deep = 1;
 };
 
+struct GemmPlan {
+  ir::Layout layout;  ///< The accumulator's, with a third axis if K is split.
+  int columns = 0;    ///< This and the rest are as in TileGemm.
+  bool promotes = false;
+  ir::TensorSlabs slabs;
+};
+
+/// An accumulator's layout, where the grid's members have `threads` each.
+ir::Layout accumulator_layout(std::vector<ir::Digit> row_digits, int64_t columns, const WarpGrid& grid, int threads);
+
 /// For mma.sync on `type`: of the grids that repeat or pad about the least work, the cheapest for the group.
 WarpGrid choose_warp_grid(const ir::Gemm& gemm, DType type, const FragmentGroups& groups, int warps);
 

@@ -18,15 +18,16 @@ View flipped(const View& view) { return view->kind == ViewNode::Kind::transpose 
 
 bool gains_by_swapping(const Gemm& gemm, const Lowering& lowering) {
   if (!is_whole_fragment(gemm.c) || gemm.b->buffer->space != Space::shared || gemm.hints.warps_along_m > 0 ||
-      gemm.a->dtype != gemm.b->dtype || !is_float(gemm.a->dtype) || size_of(gemm.a->dtype) != 2)
+      gemm.a_scaling.is_set() || gemm.b_scaling.is_set() || gemm.a->dtype != gemm.b->dtype ||
+      !is_float(gemm.a->dtype) || size_of(gemm.a->dtype) != 2)
     return false;
   const int64_t rows = extent_of(gemm.c, 0);
   const int64_t columns = extent_of(gemm.c, 1);
   if (rows > 1 && rows <= 8 && columns % 16 == 0) return true;
   const int groups = lowering.group.size / warpgroup_size;
-  return lowering.target.has(feature::wgmma) && lowering.group.size % warpgroup_size == 0 &&
-         gemm.a->buffer->space == Space::shared && rows % 8 == 0 && rows % 64 != 0 && columns % (64 * groups) == 0 &&
-         extent_of(gemm.a, 1) % 16 == 0;
+  return (lowering.target.has(feature::wgmma) || lowering.target.has(feature::tcgen05)) &&
+         lowering.group.size % warpgroup_size == 0 && gemm.a->buffer->space == Space::shared && rows % 8 == 0 &&
+         rows % 64 != 0 && columns % (64 * groups) == 0 && extent_of(gemm.a, 1) % 16 == 0;
 }
 
 class OperandSwapper : public Rewriter {

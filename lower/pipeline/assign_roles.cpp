@@ -2,6 +2,7 @@
 #include "ir/fail.h"
 #include "ir/visit.h"
 #include "lower/passes.h"
+#include "lower/thread/distribute.h"
 
 namespace tilepp::lower {
 
@@ -23,7 +24,7 @@ int registers_for_positions(const Threads& producer) {
   return held < few ? 0 : std::min((working_registers + 2 * held) / 8 * 8, most_registers);
 }
 
-int producer_registers(const Threads& producer, int at_launch, Lowering& lowering) {
+int producer_registers(const Threads& producer, bool has_issuer, int at_launch, Lowering& lowering) {
   const int asked = lowering.kernel().options.producer_registers;
   if (asked >= least_producer_registers && asked < at_launch && asked % 8 == 0) return asked;
   if (asked != 0)
@@ -35,24 +36,24 @@ int producer_registers(const Threads& producer, int at_launch, Lowering& lowerin
   const bool copies_several = contains<For>(producer.body, [](const For& loop) {
     return loop.kind == For::Kind::unrolled && (contains<AsyncCopy>(loop.body) || contains<Store>(loop.body));
   });
-  const int wanted = copies_several ? 56 : producer.producers > 1 || loads ? 40 : least_producer_registers;
+  const int wanted = copies_several                                  ? 56
+                     : producer.producers > 1 || loads || has_issuer ? 40
+                                                                     : least_producer_registers;
   return std::min(std::max(wanted, registers_for_positions(producer)), at_launch - 8);
 }
 
-/// Runs the producer's code in the first of the added threads.
-Block producer_role(const Stmt& stmt, const ThreadGroup& group) {
+int warps_of(const Threads& role) { return (role.producers + warp_size - 1) / warp_size; }
+
+/// Runs a role's code in the added warps from `first_warp` on.
+Block in_warps(const Stmt& stmt, int first_warp, const ThreadGroup& group) {
   const Location& where = stmt.where();
-  const Threads& producer = *stmt.as<Threads>();
+  const Threads& role = *stmt.as<Threads>();
   // Any run of whole warps has each remainder once.
-  Block body = {make(where, Let{producer.thread, Expr(group.thread) % producer.producers})};
-  append(body, producer.body);
-  if (producer.producers == warpgroup_size) return body;
-  if (producer.producers == 1) {
-    // Under elect.sync, ptxas knows that one thread runs, and keeps TMA's operands in uniform registers.
-    const Variable elected = make_variable("elected", u32);
-    body = {make(where, Elect{elected}), guarded(where, ne(elected, 0), std::move(body))};
-  }
-  return {guarded(where, eq(group.warp, group.size / warp_size), std::move(body))};
+  Block body = {make(where, Let{role.thread, Expr(group.thread) % role.producers})};
+  append(body, role.body);
+  if (role.producers == warpgroup_size) return body;
+  const Expr is_own = warps_of(role) == 1 ? eq(group.warp, first_warp) : Expr(group.warp) < first_warp + warps_of(role);
+  return {guarded(where, is_own, role.producers == 1 ? in_elected_lane(where, std::move(body)) : std::move(body))};
 }
 
 }  // namespace
@@ -63,15 +64,22 @@ void assign_roles(Lowering& lowering) {
   if (split == body.end()) return;
   const Location& where = lowering.where();
   const ThreadGroup& group = lowering.group;
-  Block producer = producer_role(*split, group);
+  const int first_warp = group.size / warp_size;
+  Block producer = in_warps(*split, first_warp, group);
+  int added = warps_of(*split->as<Threads>()) * warp_size;
   Block consumer(split + 1, body.end());
+  const bool has_issuer = find_producer(consumer) != consumer.end();
+  if (has_issuer) {
+    append(producer, in_warps(consumer[0], first_warp + added / warp_size, group));
+    consumer.erase(consumer.begin());
+    added += warp_size;
+  }
 
   // One warpgroup has registers to spare; more need the producer's, which only a whole warpgroup can give up.
-  int added = std::max(split->as<Threads>()->producers, warp_size);
   if (lowering.target.has(feature::setmaxnreg) && group.size > warpgroup_size && group.size % warpgroup_size == 0) {
     added = warpgroup_size;
     const int at_launch = registers_at_launch(group.size + added);
-    const int kept = producer_registers(*split->as<Threads>(), at_launch, lowering);
+    const int kept = producer_registers(*split->as<Threads>(), has_issuer, at_launch, lowering);
     producer.insert(producer.begin(), make(where, SetRegisters{kept, false}));
     consumer.insert(consumer.begin(), make(where, SetRegisters{consumer_registers(group.size, kept), true}));
   }

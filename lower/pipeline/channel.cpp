@@ -34,8 +34,14 @@ Block Channel::send(const Expr& value) const {
           make(where_, Store{pointer_to(cell_, constant(0)), value}), on_barrier(Action::arrive, full_)};
 }
 
-Block Channel::receive(const Variable& variable) const {
-  return {await_offer(), make(where_, Let{variable, load(pointer_to(cell_, constant(0)))}), give_back(), next_phase()};
+Block Channel::receive(const Variable& variable, bool with_issuer) const {
+  Block out = {await_offer()};
+  if (with_issuer)
+    out.push_back(make(where_, Acquire{{}, {in_issuer(where_, {on_barrier(Action::wait, full_, phase_)})}}));
+  append(out, {make(where_, Let{variable, load(pointer_to(cell_, constant(0)))}), give_back()});
+  if (with_issuer) out.push_back(in_issuer(where_, {on_barrier(Action::arrive, empty_)}));
+  out.push_back(next_phase());
+  return out;
 }
 
 Stmt Channel::offer() const { return in_each_thread(where_, {on_barrier(Action::arrive, full_)}); }

@@ -15,8 +15,9 @@ class Channel {
 
   /// For one thread: waits until the last value was taken, and sends this one.
   ir::Block send(const ir::Expr& value) const;
-  /// Binds the next value to `variable`.
-  ir::Block receive(const ir::Variable& variable) const;
+  /// Binds the next value to `variable`. The issuer counts as a receiver of its own.
+  ir::Block receive(const ir::Variable& variable, bool with_issuer = false) const;
+  const ir::Buffer& cell() const { return cell_; }
 
   // Without a value, the senders lend memory to the receivers, who give it back.
 

@@ -136,6 +136,7 @@ class GemmOverlapper : public AnalyzingRewriter {
         lowering_(lowering),
         max_registers_(consumer_registers(lowering.group.size, least_producer_registers) - working_registers),
         takes_turns_(lowering.kernel().options.ping_pong && lowering.group.size > warpgroup_size &&
+                     !has_tensor_memory_gemms(lowering.program) &&
                      find_producer(lowering.kernel().body) != lowering.kernel().body.end()) {}
 
   Expr rewrite_expr(const Expr& expr) override { return expr; }

@@ -289,7 +289,8 @@ class Specializer {
         out.push_back(in_each_thread(where, {make(where, Fence{Fence::Kind::proxy})}));
       append(out, {channel.offer(), own, channel.await_return(), channel.next_phase()});
     } else if (slice_.is_ticket(node)) {
-      append(out, channel.receive(value_of(own)));
+      append(out, channel.receive(value_of(own), has_issuer_));
+      if (has_issuer_) lowering_.broadcast_cells.insert(channel.cell());
     } else {
       const Stmt send = in_first_thread(where, channel.send(value_of(own)), lowering_.group);
       append(out, {own, make(where, Acquire{{}, {send}}), channel.next_phase()});
@@ -305,9 +306,9 @@ class Specializer {
                               // A block of several warpgroups gets a whole one added anyway, to trade registers with.
                               if (issued.uses_threads)
                                 threads_ = std::max(threads_,
-                                                    lowering_.group.size > warpgroup_size ? warpgroup_size : warp_size);
+                                                    lowering_.group.size > warpgroup_size ? most_threads_ : warp_size);
                               if (issued.async_pieces + issued.ordinary_accesses > max_pieces_for_a_warp)
-                                threads_ = warpgroup_size;
+                                threads_ = most_threads_;
                               prefetch.body = std::move(issued.code);
                               return Block{make(stmt.where(), std::move(prefetch))};
                             })
@@ -330,7 +331,7 @@ class Specializer {
     for (const Ring& ring : rings_) ring.initialize({threads_, is_leader_}, setup_);
     for (const auto& [node, channel] : channels_)
       channel.initialize(slice_.borrowed.contains(node) ? consumers : 1,
-                         threads_ + (slice_.is_ticket(node) ? consumers : 0), setup_);
+                         threads_ + (slice_.is_ticket(node) ? consumers + (has_issuer_ ? 1 : 0) : 0), setup_);
   }
 
   Stmt distributed(const Block& producer) {
@@ -359,6 +360,9 @@ class Specializer {
   std::vector<Ring> rings_;
   std::vector<Buffer> multicast_tiles_;
   std::map<int, Channel> channels_;
+  bool has_issuer_ = has_tensor_memory_gemms(lowering_.program);
+  /// The issuer takes a warp of the added warpgroup.
+  int most_threads_ = has_issuer_ ? warpgroup_size / 2 : warpgroup_size;
   int threads_ = 1;
   Variable is_leader_ = make_variable("is_leader", boolean);
   Label end_ = make_label("producer");

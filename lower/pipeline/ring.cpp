@@ -1,5 +1,6 @@
 #include "lower/pipeline/ring.h"
 
+#include "ir/effects.h"
 #include "ir/visit.h"
 #include "lower/shared/tensor_copy.h"
 #include "lower/thread/distribute.h"
@@ -10,6 +11,8 @@ using namespace ir;
 using Action = Mbarrier::Action;
 
 namespace {
+
+bool is_meeting(const Stmt& stmt) { return contains<SyncRoles>({stmt}); }
 
 /// Gives the TMA in issued code to the leader.
 class LeaderGuard : public Rewriter {
@@ -133,6 +136,27 @@ void BarrierSetup::initialize(const Location& where, const Buffer& barriers, int
   initializations.push_back(counted_loop(where, stage, barriers->shape[0], {init}, For::Kind::unrolled));
 }
 
+Block::const_iterator end_of_setup(const Block& body) {
+  if (const auto producer = find_producer(body); producer != body.end()) return producer + 1;
+  return std::find_if(body.rbegin(), body.rend(), is_meeting).base();
+}
+
+void add_setup(BarrierSetup setup, Lowering& lowering) {
+  if (setup.initializations.empty()) return;
+  const Location& where = lowering.where();
+  const bool is_clustered = lowering.is_clustered();
+  setup.initializations.push_back(
+      make(where, Fence{is_clustered ? Fence::Kind::mbarrier_init : Fence::Kind::shared_proxy}));
+  Block code = std::move(setup.declarations);
+  code.push_back(in_first_thread(where, std::move(setup.initializations), lowering.group));
+  code.push_back(in_each_thread(where, {make(where, SyncRoles{is_clustered})}));
+  append(code, setup.afterwards);
+  Block body = lowering.kernel().body;
+  const auto meeting = std::find_if(body.rbegin(), body.rend(), is_meeting);
+  body.insert(meeting == body.rend() ? body.begin() : body.erase(std::prev(meeting.base())), code.begin(), code.end());
+  lowering.replace_body(std::move(body));
+}
+
 Expr barrier_at(const Buffer& barriers, const Expr& index) {
   return address_of(pointer_to(barriers, index), synchronizes);
 }
@@ -148,9 +172,22 @@ Ring::Ring(const Location& where, const Prefetch& prefetch, int stages, Lowering
       releasing_(where, "release_slot", stages, 0, setup.declarations) {
   for (const Buffer& tile : tiles_)
     staged_.push_back(allocate_stages(tile, stages, prefetch.background, lowering, setup.declarations));
+  find_readers(lowering.program);
+  is_read_by_block_ |= !is_read_by_issuer_;
   // A new mbarrier counts its phase before the first as complete, so the first round of fills does not wait.
   setup.declarations.push_back(make(where, Let{fill_phase_, constant(1, u32)}));
   setup.declarations.push_back(make(where, Let{read_phase_, constant(0, u32)}));
+}
+
+void Ring::find_readers(const Block& block) {
+  for (const Stmt& stmt : block) {
+    const Effects effects = own_effects(stmt);
+    if (std::ranges::any_of(tiles_, [&](const Buffer& tile) { return effects.on(tile) != 0; }))
+      (stmt.as<TileGemm>() && stmt.as<TileGemm>()->uses_tensor_memory() ? is_read_by_issuer_ : is_read_by_block_) =
+          true;
+    if (!stmt.as<Prefetch>() || stmt.as<Prefetch>()->tiles != tiles_)
+      for_each_block(stmt, [&](const Block& inner) { find_readers(inner); });
+  }
 }
 
 void Ring::select(StageSelector& selector, const Expr& stage) const {
@@ -209,12 +246,16 @@ Block Ring::drain() const {
 
 void Ring::initialize(const Fillers& fillers, BarrierSetup& setup) const {
   setup.initialize(where_, full_, is_all_tma_ ? 1 : fillers.count);
-  setup.initialize(where_, empty_, lowering_->group.size / warp_size * (multicasts_ ? 2 : 1));
+  const int readers = (is_read_by_block_ ? lowering_->group.size / warp_size : 0) + (is_read_by_issuer_ ? 1 : 0);
+  setup.initialize(where_, empty_, readers * (multicasts_ ? 2 : 1));
 }
 
 void Ring::acquire(StageSelector& selector, Block& out) const {
   const Expr stage = reading_.stage(where_, out);
-  Block body = {in_each_thread(where_, {on_barrier(Action::wait, full_, stage, read_phase_)})};
+  const Stmt wait = on_barrier(Action::wait, full_, stage, read_phase_);
+  Block body;
+  if (is_read_by_issuer_) body.push_back(in_issuer(where_, {wait}));
+  if (is_read_by_block_) body.push_back(in_each_thread(where_, {wait}));
   reading_.advance(where_, body, read_phase_);
   out.push_back(make(where_, Acquire{staged_, std::move(body)}));
   select(selector, stage);
@@ -227,7 +268,10 @@ Stmt Ring::release(int slack) const {
   // One lane speaks for its warp; in a cluster, one to each block.
   const Stmt arrival = multicasts_ ? on_barrier(Action::arrive_in_cluster, empty_, stage, cast(lane, u32), lane < 2)
                                    : on_barrier(Action::arrive, empty_, stage, {}, eq(lane, 0));
-  body.push_back(in_each_thread(where_, {make(where_, SyncWarp{}), arrival}));
+  if (is_read_by_block_) body.push_back(in_each_thread(where_, {make(where_, SyncWarp{}), arrival}));
+  const bool in_pair = static_cast<bool>(lowering_->pair_rank);
+  const TensorCommit commit{barrier_at(empty_, stage), in_pair, in_pair || multicasts_};
+  if (is_read_by_issuer_) body.push_back(in_issuer(where_, {make(where_, commit)}));
   releasing_.advance(where_, body);
   return make(where_, Release{staged_, slack, std::move(body)});
 }

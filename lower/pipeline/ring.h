@@ -11,11 +11,17 @@ namespace tilepp::lower {
 struct BarrierSetup {
   ir::Block declarations;
   ir::Block initializations;  ///< For one thread.
+  ir::Block afterwards;       ///< For all, once they have met.
 
   /// Appends the allocation of `count` mbarriers to the declarations.
   ir::Buffer allocate_barriers(const Location& where, std::string name, int count);
   void initialize(const Location& where, const ir::Buffer& barriers, int arrivals);
 };
+
+/// Puts it at the kernel's start, or joins it to what is there.
+void add_setup(BarrierSetup setup, Lowering& lowering);
+/// Where the block's own work starts in a kernel's body: after the setup and the producer.
+ir::Block::const_iterator end_of_setup(const ir::Block& body);
 
 ir::Expr barrier_at(const ir::Buffer& barriers, const ir::Expr& index);
 
@@ -25,8 +31,8 @@ struct Fillers {
   ir::Expr is_leader;  ///< True in the one that issues TMA.
 };
 
-/// Stages of one or more tiles, which some threads fill and all of the block's warps read. Each stage has a `full`
-/// mbarrier that counts the fillers and TMA's bytes, and an `empty` one that counts the warps that are done with it.
+/// Stages of one or more tiles, which some threads fill and the block's warps or tcgen05 read. Each stage has a
+/// `full` mbarrier that counts the fillers and TMA's bytes, and an `empty` one that counts the readers that are done.
 /// Positions in the ring last for the whole kernel, so it keeps turning from one run of a loop to the next.
 class Ring {
  public:
@@ -50,6 +56,7 @@ class Ring {
   int stages() const { return filling_.stages; }
 
  private:
+  void find_readers(const ir::Block& block);
   void select(StageSelector& selector, const ir::Expr& stage) const;
   ir::Stmt on_barrier(ir::Mbarrier::Action action, const ir::Buffer& barriers, const ir::Expr& stage,
                       const ir::Expr& operand = {}, const ir::Expr& predicate = {}) const;
@@ -67,6 +74,8 @@ class Ring {
   ir::Variable read_phase_ = ir::make_variable("read_phase", u32, true);
   /// Stands for the stage in what `issue` gives.
   ir::Variable filled_stage_ = ir::make_variable("stage");
+  bool is_read_by_block_ = false;
+  bool is_read_by_issuer_ = false;
   bool is_all_tma_ = true;
   bool multicasts_ = false;
 };

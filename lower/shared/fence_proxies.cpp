@@ -36,25 +36,28 @@ class ProxyFencer : public Rewriter {
   void rewrite_stmt(const Stmt& stmt, Block& out) override {
     const Stmt fence = make(stmt.where(), Fence{Fence::Kind::shared_proxy});
     if (const auto* acquire = stmt.as<Acquire>()) {
-      append(out, rewrite_block(acquire->body));
-      if (any_of(acquire->tiles,
-                 [](auto& tile) { return tile.ordinary_fills && (tile.proxy_reads || tile.proxy_writes); }))
-        out.push_back(in_each_thread(stmt.where(), {fence}));
+      const bool needs_fence = any_of(
+          acquire->tiles, [](auto& tile) { return tile.ordinary_fills && (tile.proxy_reads || tile.proxy_writes); });
+      for (const Stmt& part : rewrite_block(acquire->body))
+        out.push_back(needs_fence && part.as<Threads>() ? fenced(part) : part);
     } else if (const auto* release = stmt.as<Release>()) {
       if (any_of(release->tiles, [](auto& tile) { return tile.ordinary_uses && tile.proxy_writes; }))
         out.push_back(in_each_thread(stmt.where(), {fence}));
       append(out, release->body);
     } else if (const auto* threads = stmt.as<Threads>()) {
-      Threads fenced = *threads;
-      fenced.body.push_back(fence);
-      out.push_back(threads->producers == 0 && writes_for_proxy(threads->body) ? make(stmt.where(), std::move(fenced))
-                                                                               : stmt);
+      out.push_back(threads->producers == 0 && writes_for_proxy(threads->body) ? fenced(stmt) : stmt);
     } else {
       out.push_back(rewrite_fields(stmt));
     }
   }
 
  private:
+  static Stmt fenced(const Stmt& stmt) {
+    Threads threads = *stmt.as<Threads>();
+    threads.body.push_back(make(stmt.where(), Fence{Fence::Kind::shared_proxy}));
+    return make(stmt.where(), std::move(threads));
+  }
+
   void note(const Buffer& buffer, unsigned mask, bool is_producer) {
     if (buffer->space != Space::shared) return;
     TileAccesses& tile = tiles_[buffer];

@@ -133,7 +133,7 @@ class BarrierInserter {
   Touches touches_of(const Stmt& stmt, bool with_blocks) const {
     Touches touches;
     if (const auto* threads = stmt.as<Threads>()) {
-      if (threads->producers > 0) return touches;
+      if (threads->producers > 0 || threads->is_issuers) return touches;
       for_each_stmt(threads->body, [&](const Stmt& inner) { note(inner, runs_in_first_thread(stmt), touches); });
       const auto owners = lowering_.ownerships.find(threads->thread);
       return owners == lowering_.ownerships.end() ? touches : with_owners(touches, owners->second);

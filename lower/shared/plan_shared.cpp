@@ -62,15 +62,16 @@ class Lifetimes {
   }
 
   /// Some tiles' uses are not ordered by the block's barriers, so those keep their memory. The user's PTX may keep an
-  /// address, another block may signal an mbarrier late, and the producer reads when it likes. TMA may fill a tile from
-  /// the start.
+  /// address, another block may signal an mbarrier late, and the producer and the issuer read when they like. TMA may
+  /// fill a tile from the start.
   void pin_tiles(const Threads& threads) {
     for_each_stmt(threads.body, [&](const Stmt& stmt) {
       for_each_access(stmt, [&](const Place& place, unsigned mask) {
         const auto found = index_.find(buffer_of(place));
         if (found == index_.end()) return;
         Tile& tile = tiles[found->second];
-        if (mask == (reads | writes) || mask == synchronizes || (threads.producers > 0 && mask == reads))
+        if (mask == (reads | writes) || mask == synchronizes || (threads.producers > 0 && mask == reads) ||
+            threads.is_issuers || lowering_.broadcast_cells.contains(tile.buffer))
           tile.last = INT32_MAX;
         if (mask == (by_async_proxy | starts_writing)) tile.first = 0;
       });

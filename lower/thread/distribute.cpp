@@ -37,7 +37,7 @@ class Distributor : public AnalyzingRewriter {
     } else if (const auto* threads = stmt.as<Threads>(); threads && threads->producers == 0) {
       Block body = {make(stmt.where(), Let{threads->thread, cast(lowering_.group.thread, threads->thread->dtype)})};
       append(body, rewrite_block(threads->body));
-      out.push_back(in_each_thread(stmt.where(), std::move(body)));
+      out.push_back((threads->is_issuers ? in_issuer : in_each_thread)(stmt.where(), std::move(body)));
     } else {
       out.push_back(rewrite_fields(stmt));
     }
@@ -59,6 +59,15 @@ class Distributor : public AnalyzingRewriter {
 
 Stmt in_each_thread(const Location& where, Block body) {
   return make(where, Threads{make_variable("thread"), std::move(body)});
+}
+
+Stmt in_issuer(const Location& where, Block body) {
+  return make(where, Threads{make_variable("thread"), std::move(body), 0, true});
+}
+
+Block in_elected_lane(const Location& where, Block body) {
+  const Variable elected = make_variable("elected", u32);
+  return {make(where, Elect{elected}), guarded(where, ne(elected, 0), std::move(body))};
 }
 
 Stmt in_first_thread(const Location& where, Block body, const ThreadGroup& group) {

@@ -18,6 +18,9 @@ void distribute_reduce(const ir::Stmt& stmt, const Registers& registers, const L
 
 /// One phase of per-thread code: a barrier can go between two of these, and never into one.
 ir::Stmt in_each_thread(const Location& where, ir::Block body);
+ir::Stmt in_issuer(const Location& where, ir::Block body);
+/// For a whole warp. ptxas then knows that one thread runs, and keeps the operands of TMA and tcgen05 uniform.
+ir::Block in_elected_lane(const Location& where, ir::Block body);
 ir::Stmt in_first_thread(const Location& where, ir::Block body, const ThreadGroup& group);
 
 }  // namespace tilepp::lower

@@ -1,4 +1,5 @@
 #include "ir/effects.h"
+#include "ir/fail.h"
 #include "ir/rewrite.h"
 #include "ir/visit.h"
 #include "lower/passes.h"
@@ -9,6 +10,9 @@ namespace tilepp::lower {
 using namespace ir;
 
 namespace {
+
+/// For each block.
+constexpr int reserved_shared_bytes = 1024;
 
 /// From here on every statement is a thread's, and the kernel's list of tiles stands for their allocations.
 class Flattener : public Rewriter {
@@ -64,7 +68,7 @@ Block bind_indices(const Lowering& lowering, const DeviceKernel& device,
     // Only a shuffle shows ptxas that the warp's number is uniform, as the operands of wgmma and TMA must be.
     const bool must_be_uniform =
         index == group.warp && (contains<Wgmma>(lowering.program) || contains<TensorCopy>(lowering.program) ||
-                                contains<BulkCopy>(lowering.program));
+                                contains<BulkCopy>(lowering.program) || contains<TensorMma>(lowering.program));
     lets.push_back(must_be_uniform
                        ? make(lowering.where(), Shuffle{Shuffle::Mode::index, value, constant(0, i32), name})
                        : make(lowering.where(), Let{name, value}));
@@ -79,14 +83,41 @@ Block prefetch_maps(const std::vector<KernelParameter>& maps, const DeviceKernel
   return maps.empty() ? Block() : Block{guarded(device.where, eq(device.thread, 0), std::move(prefetches))};
 }
 
+int blocks_in_shared_memory(int shared_bytes, const Target& target) {
+  return (target.max_shared_bytes + reserved_shared_bytes) / (shared_bytes + reserved_shared_bytes);
+}
+
+/// A block that waited for tensor memory could hold up others that wait for it. The hardware does not count columns
+/// when it starts blocks, so a block asks for enough shared memory that no more of them fit.
+int least_shared_bytes(const Block& body, const Target& target) {
+  int blocks = 0;
+  for_each_stmt(body, [&](const Stmt& stmt) {
+    if (const auto* allocation = stmt.as<TensorAllocate>()) blocks = tensor_memory_columns / allocation->columns;
+  });
+  return blocks == 0 ? 0 : (target.max_shared_bytes + reserved_shared_bytes) / (blocks + 1) / 128 * 128;
+}
+
 /// ptxas cannot see dynamic shared memory. Unless it is told, it spills to make room for blocks that would not fit.
-/// Tensor-core loops hide latency with their stages, so one more block is never worth a spill there.
-bool has_registers_to_spare(const DeviceKernel& device, const Block& body, const Target& target) {
-  if (contains<Mma>(body) || contains<Wgmma>(body)) return true;
-  constexpr int reserved_bytes = 1024;  // For each block.
+/// Tensor-core loops hide latency with their stages, so one more block is never worth a spill there. And ptxas honours
+/// setmaxnreg only if it knows how many registers the block starts with.
+int min_blocks_of(DeviceKernel& device, const Block& body, const Lowering& lowering) {
   constexpr int threads_at_most_registers = 256;
-  const int blocks = (target.max_shared_bytes + reserved_bytes) / (device.shared_bytes + reserved_bytes);
-  return blocks <= 1 || blocks * device.threads <= threads_at_most_registers;
+  const Target& target = lowering.target;
+  const int blocks = blocks_in_shared_memory(device.shared_bytes, target);
+  const bool has_long_operands = contains<Wgmma>(body) || contains<TensorMma>(body);
+  if (const int asked = lowering.kernel().options.min_blocks; asked > 0) {
+    const int most = has_long_operands || device.trades_registers
+                         ? 1
+                         : std::min({blocks, target.threads_per_sm / device.threads, target.blocks_per_sm});
+    if (asked > most)
+      device.remarks.push_back({device.where, fmt::format("'.min_blocks' drops to {}: the kernel's threads, tiles or "
+                                                          "accumulators leave no room for more",
+                                                          most)});
+    return std::min(asked, most);
+  }
+  return has_long_operands || contains<Mma>(body) || blocks <= 1 || blocks * device.threads <= threads_at_most_registers
+             ? 1
+             : 0;
 }
 
 /// NVRTC and ptxas may move a load through a `const __restrict__` pointer above the wait for the previous kernel.
@@ -105,7 +136,7 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
       .name = name,
       .where = lowering.where(),
       .grid = kernel.grid,
-      .cluster = contains<TensorCopy>(body, &TensorCopy::multicasts) ? 2 : 1,
+      .cluster = lowering.is_clustered() ? 2 : 1,
       .threads = lowering.group.size + flattener.added_threads,
       .synchronized_threads = lowering.group.size,
       .trades_registers = contains<SetRegisters>(body),
@@ -118,9 +149,10 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
   if (lowering.resident_blocks) device.resident_blocks = make_variable("gridDim.x", i32);
   device.parameters = flattener.maps;
   device.grid.resize(3, constant(1));
+  device.shared_bytes = least_shared_bytes(body, lowering.target);
   for (const SharedTile& tile : device.tiles)
     device.shared_bytes = std::max(device.shared_bytes, tile.offset + tile.bytes);
-  device.has_registers_to_spare = has_registers_to_spare(device, body, lowering.target);
+  device.min_blocks = min_blocks_of(device, body, lowering);
 
   std::unordered_set<Buffer> addressed;
   for_each_stmt(body, [&](const Stmt& stmt) {

@@ -80,7 +80,7 @@ class OverlapSeparator : public AnalyzingRewriter {
     before.push_back(make(where_, std::move(moved)));
     append(before, after);
     if (before.size() == 1) return append(out, before);
-    out.push_back(make(where_, If{apart, {make(where_, node)}, std::move(before)}));
+    out.push_back(make(where_, If{apart, Cloner().rewrite_block({make(where_, node)}), std::move(before)}));
   }
 
   View tile_for(const View& view, Block& out) const {
