@@ -27,11 +27,13 @@ inline CUresult encode(decltype(&cuTensorMapEncodeTiled) encode_tiled, const Ten
   cuuint64_t pitches[max_rank];
   cuuint32_t box[max_rank];
   const cuuint32_t steps[max_rank] = {1, 1, 1, 1, 1};
+  long long spanned_bytes = tensor.element_bytes;
   for (int axis = 0; axis < tensor.rank; ++axis) {
     const int ours = tensor.rank - 1 - axis;
     shape[axis] = tensor.shape[ours];
     pitches[axis] = tensor.strides[ours] * tensor.element_bytes;
     box[axis] = tensor.box[ours];
+    spanned_bytes += (tensor.shape[ours] - 1) * tensor.strides[ours] * tensor.element_bytes;
   }
   const int bytes = tensor.element_bytes;
   const CUtensorMapDataType type =
@@ -46,9 +48,13 @@ inline CUresult encode(decltype(&cuTensorMapEncodeTiled) encode_tiled, const Ten
                                      : tensor.swizzle_bytes == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
                                      : tensor.swizzle_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B
                                                                    : CU_TENSOR_MAP_SWIZZLE_NONE;
-  return encode_tiled(&map, type, tensor.rank, const_cast<void*>(tensor.data), shape, pitches + 1, box, steps,
-                      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult result = encode_tiled(&map, type, tensor.rank, const_cast<void*>(tensor.data), shape, pitches + 1, box,
+                                       steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  // Bit 85 lets TMA probe 128 KiB from the base. Blackwell's drivers set it for smaller tensors too if they are not
+  // dense, and NVIDIA's release notes say to clear it. CUTLASS and Triton do so on every architecture.
+  if (result == CUDA_SUCCESS && spanned_bytes < 128 * 1024) map.opaque[1] &= ~(1ULL << 21);
+  return result;
 }
 
 }  // namespace tilepp_maps

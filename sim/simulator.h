@@ -45,7 +45,8 @@ struct Options {
   bool fence_cp_async = true;  // wgmma and bulk copies need a proxy fence after cp.async, which Triton leaves out
   bool fence_loads =
       true;  // TMA needs a proxy fence after loads of what it overwrites, which CUTLASS leaves out on sm_120
-  bool wait_for_stores = true;                    // before a block ends, which CUTLASS leaves out on sm_100
+  bool check_tensor_lanes = true;  // TileLang gives every warp lane 0 of tensor memory, and a GPU takes the warp's own
+  bool wait_for_stores = true;     // before a block ends, which CUTLASS leaves out on sm_100
   uint64_t step_limit = 100'000'000;              // warp instructions that may pass while no block ends
   std::function<void(const Progress&)> progress;  // called as each block ends
   std::function<void(std::string_view)> print;    // receives device printf; unset means stdout

@@ -110,6 +110,15 @@ class GlobalOperand {
       fail(FaultKind::illegal_instruction, "{} does not hold a tensor map of rank {}", accessor.describe(place),
            coordinates_.size());
     }
+    const Allocation* tensor = warp.launch.memory.find(map.address);
+    if ((map.flags & TensorMap::kProbes) != 0 && tensor != nullptr &&
+        !tensor->holds(map.address, TensorMap::kProbedBytes)) {
+      fail(
+          FaultKind::out_of_bounds,
+          "out of bounds of {}: TMA may probe 128 KiB of it, because Blackwell's drivers mis-encode the map of a small "
+          "tensor that is not dense; clear bit 21 of the map's second 64-bit word",
+          tensor->name);
+    }
     return map;
   }
 

@@ -100,7 +100,7 @@ double FloatFormat::decode_in_software(uint64_t bits) const {
     const auto significand = static_cast<int64_t>(code) - (int64_t{steps} << fraction_bits_);
     magnitude = static_cast<double>(significand) * power_of_two(min_exponent_ + steps - fraction_bits_);
   }
-  return (bits & type_.top_bit()) != 0 && type_.kind != Type::ue4m3 ? -magnitude : magnitude;
+  return (bits & type_.top_bit()) != 0 ? -magnitude : magnitude;
 }
 
 uint64_t FloatFormat::encode_magnitude(double value) const {

@@ -71,6 +71,9 @@ void MatrixProduct::decode(Type type, const std::byte* data, int bytes, float* v
     }
   };
   if (type.kind == Type::tf32) return each(uint32_t{}, [](uint32_t code) { return as_float(code & 0xffffe000); });
+  if (type.kind == Type::ue4m3 &&
+      std::any_of(data, data + bytes, [](std::byte code) { return code >= std::byte{0x80}; }))
+    fail(FaultKind::illegal_instruction, "a ue4m3 scale has its top bit set, which must be 0; scales have no sign");
   if (type.kind == Type::e2m1) {
     const float* table = values_of(type);
     if (type.bits == 8) return each(uint8_t{}, [&](unsigned code) { return table[(code >> 2) % 16]; });

@@ -93,8 +93,9 @@ class TensorMove {
       fail(FaultKind::illegal_instruction, "the threads in the warp of {} give different addresses in tensor memory",
            warp.describe());
     }
-    const auto first = TensorAddress::from(bases[0] + address_.offset);
+    auto first = TensorAddress::from(bases[0] + address_.offset);
     const uint32_t own = warp.index % 4 * kLanes;
+    if (!warp.launch.options.check_tensor_lanes) first.lane = own + first.lane % kLanes;
     if (first.lane != own && (shape_ == k32x32 || first.lane != own + kStripLanes)) {
       fail(FaultKind::out_of_bounds,
            "out of bounds: the warp of {} accesses tensor memory from lane {}, but warp {} reaches only the lanes {} "

@@ -1,6 +1,7 @@
 #include "sim/machine/tensor_map.h"
 
 #include <cstring>
+#include <map>
 
 #include "sim/fault.h"
 
@@ -25,6 +26,21 @@ void count_nibbles_in_bytes(TensorMap& map) {
   }
   map.extents[0] /= 2;
   map.box[0] /= 2;
+}
+
+// Only a large tensor may be probed, but NVIDIA's release notes say that its drivers get the others wrong.
+bool is_large_or_not_dense(const TensorMap& map) {
+  std::multimap<uint64_t, uint64_t> extents_by_stride;
+  for (unsigned axis = 0; axis < map.rank; ++axis) {
+    if (map.extents[axis] > 1) extents_by_stride.emplace(map.strides[axis], map.extents[axis]);
+  }
+  uint64_t bytes = map.strides[0];
+  for (const auto& [stride, extent] : extents_by_stride) {
+    if (stride != bytes) return true;
+    bytes *= extent;
+    if (bytes >= TensorMap::kProbedBytes) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -77,6 +93,7 @@ void encode_tensor_map(int version, CUtensorMap* result, CUtensorMapDataType typ
   // The driver also allows shorter rows, but their layout in shared memory is not documented.
   require_of_map(map.swizzle.bytes == 0 || row_bytes == map.swizzle.bytes,
                  fmt::format("a box's row must have the swizzle's {} bytes", map.swizzle.bytes), row_bytes);
+  if (version >= 100 && is_large_or_not_dense(map)) map.flags = TensorMap::kProbes;
   *result = {};
   std::memcpy(result, &map, sizeof map);
 }

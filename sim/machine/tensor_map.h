@@ -27,9 +27,12 @@ struct TensorMap {
 
   static constexpr uint32_t kMagic = 0x70614d54;
   static constexpr unsigned kMaxRank = 5;
+  // With this flag TMA may probe that many bytes from the tensor's address, whatever the tensor's size.
+  static constexpr uint64_t kProbes = 1 << 21;
+  static constexpr uint64_t kProbedBytes = 128 << 10;
 
   uint64_t address = 0;
-  uint64_t unused = 0;                       // CUTLASS edits the driver's second word
+  uint64_t flags = 0;                        // the driver's second word, which programs edit
   std::array<uint64_t, kMaxRank> extents{};  // innermost first
   std::array<uint64_t, kMaxRank> strides{};  // in bytes
   std::array<uint16_t, kMaxRank> box{};

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "codegen/tensor_maps.h"
 #include "tests/sim/device_helpers.h"
 #include "tests/sim/harness.h"
 #include "tests/sim/matrices.h"
@@ -308,6 +309,47 @@ extern "C" __global__ void k(const __grid_constant__ Map map, unsigned char* out
               "");
     EXPECT_EQ(out.read(), expected);
   }
+}
+
+TEST(TensorMaps, OfSmallTensorsWithGapsNeedTheWorkaroundOnBlackwell) {
+  const std::string ptx = compile(kDeviceHelpers + R"(
+extern "C" __global__ void k(const __grid_constant__ Map map) {
+  __shared__ alignas(128) char box[64];
+  __shared__ unsigned long long full;
+  init(&full, 1);
+  expect(&full, 64);
+  PTX("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0, 0}], [%2];"
+      :: "r"(shared(box)), "l"(&map), "r"(shared(&full)));
+  wait(&full, 0);
+})",
+                                  "sm_90");
+  const auto run = [&](const char* arch, long long rows, bool works_around) {
+    Gpu gpu(ptx, {.arch = arch});
+    const tilepp_maps::Tensor tensor{
+        reinterpret_cast<void*>(gpu.allocate<char>(64 * rows).pointer), 1, 2, {rows, 32}, {64, 1}, {2, 32}, 0, 'u'};
+    static CUtensorMap from_driver;
+    const auto encode = [](CUtensorMap* map, auto... rest) {
+      const CUresult result = driver().tensor_map_encode_tiled(map, rest...);
+      from_driver = *map;
+      return result;
+    };
+    CUtensorMap map;
+    EXPECT_EQ(tilepp_maps::encode(encode, tensor, map), CUDA_SUCCESS);
+    return gpu.launch("k", {1, 1}, works_around ? map : from_driver);
+  };
+  EXPECT_THAT(run("sm_100a", 2047, false), HasSubstr("clear bit 21"));
+  EXPECT_EQ(run("sm_100a", 2047, true), "");
+  EXPECT_EQ(run("sm_120a", 2049, true), "");
+  EXPECT_EQ(run("sm_90a", 2047, false), "");
+}
+
+TEST(ScaledMma, RefusesAScaleWithASign) {
+  Gpu gpu(ptx_kernel(R"(mov.b32 %r1, 0; mov.b32 %r2, 0x38b83838;
+      mma.sync.aligned.m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32.e2m1.e2m1.f32.ue4m3
+          {%r4, %r5, %r6, %r7}, {%r1, %r1, %r1, %r1}, {%r1, %r1}, {%r1, %r1, %r1, %r1}, %r1, {0, 0}, %r2, {0, 0};)",
+                     "sm_120a"),
+          {.arch = "sm_120a"});
+  EXPECT_THAT(gpu.launch("k", {}, 0ULL), HasSubstr("top bit"));
 }
 
 }  // namespace

@@ -121,7 +121,7 @@ TEST(Cuda, NarrowFloatsMatchTheToolkitsHostCode) {
 ON_BOTH_SIDES(
     kPackedSource,
     template <class Pair>
-    u64 mix_pair(u64 hash, Pair pair) { return mix(mix(hash, pair.x), pair.y); } template <class Pair>
+    u64 mix_pair(u64 hash, const Pair& pair) { return mix(mix(hash, pair.x), pair.y); } template <class Pair>
     u64 packed_arithmetic(u64 hash, u64 x) {
       Pair pairs[2];
       memcpy(static_cast<void*>(pairs), &x, sizeof x);
