@@ -18,17 +18,18 @@ samples::Tiling changed(samples::Tiling tiling, const std::string& changes) {
   const std::map<std::string, bool*> switches = {
       {"persistent", &kernel.persistent},      {"tma", &kernel.tma},
       {"specialize", &kernel.warp_specialize}, {"overlap", &kernel.overlap},
-      {"ping_pong", &kernel.ping_pong},        {"stage_results", &kernel.stage_results}};
+      {"ping_pong", &kernel.ping_pong},        {"stage_results", &kernel.stage_results},
+      {"tensor_memory", &kernel.tensor_memory}};
   std::istringstream words(changes);
   for (std::string name; std::getline(words >> std::ws, name, '=');) {
     const bool understood = numbers.contains(name)    ? bool(words >> *numbers.at(name))
                             : switches.contains(name) ? bool(words >> *switches.at(name))
                                                       : false;
     if (!understood)
-      throw std::runtime_error(
-          fmt::format("cannot read '{}'; write name=number for any of m, n, k, stages, threads, "
-                      "group, cluster, persistent, tma, specialize, overlap, ping_pong and stage_results",
-                      changes));
+      throw std::runtime_error(fmt::format(
+          "cannot read '{}'; write name=number for any of m, n, k, stages, threads, "
+          "group, cluster, persistent, tma, specialize, overlap, ping_pong, stage_results and tensor_memory",
+          changes));
   }
   return tiling;
 }

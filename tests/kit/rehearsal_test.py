@@ -67,6 +67,11 @@ class Benchmarks(KitTest):
         # Only a producer adds threads.
         self.assertEqual([result["kernels"][0]["threads"] > 256 for result in ours[1:]], [True, True, False, False])
 
+    def test_a_blackwell_card_also_switches_tensor_memory_and_pairs(self):
+        self.run_kit("--stages", "matrix", "--benchmarks", "^textbook", TILEPP_ARCH="sm_100a")
+        self.assertEqual(self.status, 0, self.log)
+        self.assertEqual([result["tuning"] for result in self.results], [*TILINGS, "tensor_memory=0", "cluster=2"])
+
     def test_a_decoding_kernel_is_right_and_stands_beside_a_copy(self):
         self.run_kit("--stages", "models", "--benchmarks", "^paged_decode$")
         self.assertEqual(self.status, 0, self.log)
