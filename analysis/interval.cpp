@@ -53,7 +53,7 @@ int64_t ceil_log2(int64_t value) {
 Interval Interval::of(DType type) {
   if (type == boolean) return {0, 1};
   if (!is_integer(type) || size_of(type) == 8) return {};
-  const int64_t values = int64_t{1} << (8 * size_of(type));
+  const int64_t values = int64_t{1} << width_in_bits(type);
   return is_signed_integer(type) ? Interval{-values / 2, values / 2 - 1} : Interval{0, values - 1};
 }
 

@@ -57,8 +57,8 @@ void add_bounds(const View& view, std::vector<Expr> indices, const std::vector<b
   } else if (base->kind != Kind::whole) {
     // A reshape keeps the size, so its own bounds imply its base's. A wide element needs both of its ends inside.
     const Expr position = dot(indices, row_major_strides(view->shape));
-    const int size = size_of(view->dtype);
-    const int base_size = size_of(base->dtype);
+    const int size = width_in_bits(view->dtype);
+    const int base_size = width_in_bits(base->dtype);
     const Expr first = size >= base_size ? position * (size / base_size) : position / (base_size / size);
     add_bounds(base, unflatten(first, base->shape), base_implied, bounds);
     if (size > base_size)
@@ -91,7 +91,13 @@ ByteRange byte_range(const Region& region) {
   return {low * region.unit, high * region.unit + size_of(region.dtype)};
 }
 
+/// A Region gives a 4-bit element a byte, so its addresses are in order only if every level has such elements, or none.
+bool changes_packing(const View& view) {
+  return view->base && (is_packed(view->dtype) != is_packed(view->base->dtype) || changes_packing(view->base));
+}
+
 Expr ranges_apart(const View& a, const View& b) {
+  if (changes_packing(a) || changes_packing(b)) return truth(false);
   const ByteRange first = byte_range(normalize(a));
   const ByteRange second = byte_range(normalize(b));
   return either(first.end <= second.begin, second.end <= first.begin);
@@ -188,7 +194,8 @@ std::vector<int64_t> capacity_of(const View& view, const Analyzer& analyzer) {
     const std::vector<int64_t> base = capacity_of(view->base, analyzer);
     if (view->kind == Kind::reshape) {
       // Beside an empty axis, a constant extent may be above the count of elements.
-      const int64_t count = element_count(view->buffer) * size_of(view->buffer->dtype) / size_of(view->dtype);
+      const int64_t count =
+          element_count(view->buffer) * width_in_bits(view->buffer->dtype) / width_in_bits(view->dtype);
       for (int axis = 0; axis < view->rank(); ++axis) limits[axis] = as_integer(view->shape[axis]).value_or(count);
     } else if (view->kind == Kind::transpose) {
       limits = base;

@@ -170,8 +170,8 @@ ExpressionPrinter::Code ExpressionPrinter::conversion(const Expr& value, DType t
   const std::string type = helpers_.type(to);
   if (is_narrow_float(from)) return {fmt::format("tp::to_f32({})", print(value)), primary};
   if (is_narrow_float(to)) {
-    // An integer that f32 cannot hold is far beyond the range of every narrow float but bf16.
-    const bool rounds_once = from == f32 || size_of(from) < 4 || (is_integer(from) && to != bf16);
+    // An integer that f32 cannot hold is far beyond the range of every narrow float but these two.
+    const bool rounds_once = from == f32 || size_of(from) < 4 || (is_integer(from) && to != bf16 && to != f8e8m0);
     const std::string wide =
         rounds_once ? print(cast(value, f32)) : fmt::format("{}({})", helpers_.use("round_to_odd"), print(value));
     return {fmt::format("tp::to_{}({})", name_of(to), wide), primary};

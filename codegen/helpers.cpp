@@ -263,6 +263,33 @@ __device__ inline f8e5m2 to_f8e5m2(float a) {
   return {round_to_f8<2, 15, 0x7B>(a)};
 #endif
 })"},
+      {"f4e2m1", {"f16"}, R"(struct f4e2m1 { unsigned char bits; };
+__device__ inline float to_f32(f4e2m1 a) {
+  return to_f32(f16{(unsigned short)((a.bits << 9 | a.bits << 12) & 0x8E00)}) * 16384.0f;
+}
+__device__ inline f4e2m1 to_f4e2m1(float a) {
+#if __CUDA_ARCH__ >= 1000 && defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+  unsigned short pair;
+  asm("{ .reg .b8 pair; cvt.rn.satfinite.e2m1x2.f32 pair, %2, %1; cvt.u16.u8 %0, pair; }" : "=h"(pair) : "f"(a), "f"(0.0f));
+  return {(unsigned char)pair};
+#else
+  // Adding 2^22 times the value's power of two rounds it to one bit of mantissa, and leaves that in the lowest bits.
+  const float size = fminf(fabsf(a), 6.0f);
+  const unsigned power = __float_as_uint(fmaxf(size, 1.0f)) & 0x7F800000;
+  const unsigned code = (__float_as_uint(__fadd_rn(size, __uint_as_float(power + (22 << 23)))) + (power >> 22) + 2) & 7;
+  return {(unsigned char)(a == a ? code | (__float_as_uint(a) >> 28 & 8) : code)};
+#endif
+})"},
+      {"f8e8m0", {}, R"(struct f8e8m0 { unsigned char bits; };
+__device__ inline float to_f32(f8e8m0 a) {
+  return __uint_as_float(unsigned(a.bits) << 23 | (a.bits == 0 || a.bits == 0xFF ? 0x400000 : 0));
+}
+// cvt rounds this format only up or down.
+__device__ inline f8e8m0 to_f8e8m0(float a) {
+  const unsigned bits = __float_as_uint(a) & 0x7FFFFFFF;
+  const unsigned code = bits < 0x600000 ? 0 : (bits + 0x400000) >> 23;
+  return {(unsigned char)(bits > 0x7F800000 ? 0xFF : code < 0xFE ? code : 0xFE)};
+})"},
       {"fast_exp2",
        {},
        R"(__device__ inline float fast_exp2(float a) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a)); return a; })"},

@@ -92,8 +92,10 @@ class LauncherPrinter {
       }
       const BufferNode& tensor = *parameter.tensor;
       const std::string constness = parameter.role == Parameter::Role::input ? "const " : "";
-      add_parameter(constness + (is_narrow_float(tensor.dtype) ? "void" : c_type(tensor.dtype)) + "*",
-                    constness + "void*", names_.declare(&tensor, tensor.name));
+      const bool has_c_type = !is_narrow_float(tensor.dtype) && !is_packed(tensor.dtype);
+      const std::string name = names_.declare(&tensor, tensor.name);
+      add_parameter(constness + (has_c_type ? c_type(tensor.dtype) : "void") + "*", constness + "void*", name);
+      names_.assign(parameter.stored().get(), name);
       for (const Expr& stride : tensor.strides)
         if (const auto* variable = stride.as<Variable>(); variable && is_only_a_stride(*variable))
           add_scalar(*variable);
@@ -134,7 +136,7 @@ class LauncherPrinter {
       const std::string shape = array_of(tensor.shape, tensor.name + "_shape");
       const std::string strides = array_of(tensor.strides, tensor.name + "_strides");
       tensors.push_back(fmt::format("{{{}, {}, {}, {}, {}, {}, {}, 0, 0}},", c_string(tensor.name), names_.of(&tensor),
-                                    size_of(tensor.dtype), parameter.role != Parameter::Role::input,
+                                    width_in_bits(tensor.dtype) / 8, parameter.role != Parameter::Role::input,
                                     tensor.shape.size(), shape, strides));
     }
     if (tensors.empty()) return;

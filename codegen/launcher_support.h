@@ -142,10 +142,10 @@ inline unsigned long long address(const void* tensor, long long bytes = 0) {
   return reinterpret_cast<uintptr_t>(tensor) + bytes;
 }
 
-/// A float of 8 or 16 bits. The host holds its value in a `float`.
-template <class Bits, int Mantissa, unsigned Largest, bool Saturates>
+/// A float of 4 to 16 bits. The host holds its value in a `float`.
+template <class Bits, int Mantissa, unsigned Largest, bool Saturates, int Width = 8 * sizeof(Bits)>
 struct NarrowFloat {
-  static constexpr unsigned sign = 1U << (8 * sizeof(Bits) - 1);
+  static constexpr unsigned sign = 1U << (Width - 1);
   static constexpr int least_exponent = 2 - static_cast<int>(sign >> (Mantissa + 1));
 
   static Bits encode(long double value) {
@@ -170,6 +170,18 @@ using f8e4m3 = NarrowFloat<unsigned char, 3, 0x7E, true>;
 using f8e5m2 = NarrowFloat<unsigned char, 2, 0x7B, true>;
 using f16 = NarrowFloat<unsigned short, 10, 0x7BFF, false>;
 using bf16 = NarrowFloat<unsigned short, 7, 0x7F7F, false>;
+using f4e2m1 = NarrowFloat<unsigned char, 1, 7, true, 4>;
+
+/// An exponent alone.
+struct f8e8m0 {
+  static unsigned char encode(long double value) {
+    if (std::isnan(value)) return 0xFF;
+    const long double size = std::clamp(std::fabs(value), 0x1p-127L, 0x1p127L);
+    return std::ilogb(size) + 127 + (std::ldexp(size, -std::ilogb(size)) >= 1.5L);
+  }
+  static float decode(unsigned char bits) { return bits == 0xFF ? NAN : std::ldexp(1.0F, bits - 127); }
+  static float round(long double value) { return decode(encode(value)); }
+};
 
 /// The caller's own source of temporaries. Without an `allocate`, they come from CUDA's pool.
 struct Allocator {

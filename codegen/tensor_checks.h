@@ -10,7 +10,7 @@ namespace tilepp_checks {
 struct Tensor {
   const char* name;
   const void* data;
-  int element_bytes;
+  int element_bytes;  // 0 for 4-bit elements, which are dense.
   bool written;
   int rank;
   const int64_t* shape;
@@ -24,6 +24,7 @@ inline uint64_t magnitude(int64_t value) { return value < 0 ? 0 - uint64_t(value
 
 /// Returns what is wrong with the tensor's extent, or null.
 inline const char* measure(Tensor& tensor) {
+  const char* const too_large = "spans more memory than any device has";
   tensor.begin = tensor.end = reinterpret_cast<uintptr_t>(tensor.data);
   bool empty = false;
   for (int axis = 0; axis < tensor.rank; ++axis) {
@@ -32,6 +33,15 @@ inline const char* measure(Tensor& tensor) {
   }
   if (empty) return nullptr;
   if (!tensor.data) return "is a null pointer, but is not empty";
+  if (tensor.element_bytes == 0) {
+    uint64_t count = 1;
+    for (int axis = 0; axis < tensor.rank; ++axis) {
+      if (uint64_t(tensor.shape[axis]) > (uint64_t(1) << 62) / count) return too_large;
+      count *= tensor.shape[axis];
+    }
+    tensor.end += (count + 1) / 2;
+    return nullptr;
+  }
   if ((tensor.begin & (tensor.element_bytes - 1)) != 0) return "has an address that is no multiple of its element size";
   double total = 0;
   tensor.end += tensor.element_bytes;
@@ -41,7 +51,7 @@ inline const char* measure(Tensor& tensor) {
     const uint64_t reach = uint64_t(tensor.shape[axis] - 1) * uint64_t(stride) * tensor.element_bytes;
     (stride < 0 ? tensor.begin : tensor.end) += reach;
   }
-  return total < 0x1p62 ? nullptr : "spans more memory than any device has";
+  return total < 0x1p62 ? nullptr : too_large;
 }
 
 /// False only if no two elements share an address: each axis steps over all that the finer ones span.
@@ -71,6 +81,7 @@ inline uint64_t width_within(const Tensor& tensor, uint64_t period) {
 /// False only if the two share no byte. They may interleave, as two ranges of one matrix's columns do.
 inline bool may_overlap(const Tensor& a, const Tensor& b) {
   if (a.begin == a.end || b.begin == b.end || a.end <= b.begin || b.end <= a.begin) return false;
+  if (a.element_bytes == 0 || b.element_bytes == 0) return true;
   for (int axis = 0; axis < a.rank; ++axis) {
     const uint64_t period = magnitude(a.strides[axis]) * a.element_bytes;
     if (period == 0) continue;

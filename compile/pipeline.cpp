@@ -13,6 +13,7 @@
 #include "ir/fail.h"
 #include "ir/visit.h"
 #include "lower/lower.h"
+#include "lower/narrow/store_as_bytes.h"
 #include "lower/thread/split_arrays.h"
 #include "ops/expand.h"
 
@@ -83,7 +84,8 @@ void add_new(const std::vector<Remark>& candidates, std::vector<Remark>& remarks
 ir::HostProgram lower_program(const Program& program, const Target& target) {
   const ir::Function& function = program.function();
   const ops::Tuning tuning{.gemm_winners = [&] { return gemm_winners(target); }};
-  return lower::lower_host(ops::expand_operations(function, target, tuning), options_for(function.name));
+  return lower::lower_host(lower::store_as_bytes(ops::expand_operations(function, target, tuning)),
+                           options_for(function.name));
 }
 
 ir::DeviceKernel lower_variant(const ir::KernelSource& source, ir::Variant variant, const Target& target,

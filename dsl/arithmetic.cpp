@@ -26,7 +26,11 @@ constexpr bool has_spelling(const ir::OpInfo& op) {
 }
 static_assert(std::ranges::all_of(ir::op_table, has_spelling), "add the new operation to the lists in <tilepp/dsl.h>");
 
-DType promoted(DType type) { return !is_float(type) && size_of(type) < 4 ? i32 : type; }
+/// A storage-only dtype has no arithmetic of its own.
+DType computed_type(const Expr& operand, const Location& where) {
+  const DType type = operand.dtype(where);
+  return is_storage_only(type) ? promoted(type) : type;
+}
 
 /// The usual arithmetic conversions. Beside another dtype, a narrow float acts as f32.
 DType common_type(DType a, DType b) {
@@ -50,12 +54,12 @@ bool is_out_of_range(ir::Scalar number, DType type) {
 DType common_type(std::span<const Expr> operands, Signature signature, const Location& where) {
   std::optional<DType> run_time_float;
   for (const Expr& operand : operands)
-    if (const DType type = operand.dtype(where); is_float(type) && !operand.node()->is_plain_number)
+    if (const DType type = computed_type(operand, where); is_float(type) && !operand.node()->is_plain_number)
       run_time_float = common_type(run_time_float.value_or(type), type);
   const bool integers_are_doubles = signature == Signature::floating && !is_narrow_float(run_time_float.value_or(f32));
   std::optional<DType> result = run_time_float;
   for (const Expr& operand : operands) {
-    DType type = operand.dtype();
+    DType type = computed_type(operand, where);
     if (run_time_float && operand.node()->is_plain_number) {
       type = *run_time_float;
       while (type != f64 && is_out_of_range(*as_scalar(operand), type)) type = type == f32 ? f64 : f32;
@@ -81,6 +85,8 @@ DType operand_type(Op op, const std::vector<Expr>& operands, const Location& whe
   if (signature == Signature::logical) return boolean;
   if (signature == Signature::integral) expect_integers(op, operands, where);
   if (op == Op::shl || op == Op::shr) return promoted(operands[0].dtype());
+  if (op == Op::select && is_storage_only(operands[1].dtype(where)) && operands[1].dtype() == operands[2].dtype(where))
+    return operands[1].dtype();
   const DType type = common_type(std::span(operands).subspan(op == Op::select), signature, where);
   const bool keeps_type = signature == Signature::ordering || op == Op::select || (counts_bits(op) && is_integer(type));
   return keeps_type ? type : promoted(type);
@@ -170,7 +176,8 @@ Expr Builder::isnan(const Operand& x) { return dsl::apply(ir::Op::ne, {x.value, 
 
 Expr Builder::isinf(const Operand& x) {
   const DType type = x.value.dtype(x.where);
-  if (!is_float(type) || type == f8e4m3) return dsl::typed_constant(ir::Scalar::from_integer(0, boolean));
+  if (!is_float(type) || type == f8e4m3 || is_storage_only(type))
+    return dsl::typed_constant(ir::Scalar::from_integer(0, boolean));
   return Operand(abs(x), x.where) == infinity(type);
 }
 
@@ -182,6 +189,9 @@ Expr Builder::cast(const Operand& value, DType dtype) { return dsl::convert(valu
 
 Expr Builder::reinterpret(const Operand& value, DType dtype) {
   const DType from = value.value.dtype(value.where);
+  if (is_packed(from) != is_packed(dtype))
+    fail(value.where, "cannot reinterpret {} ({} bits) as {} ({} bits); the bits of a 4-bit value are a u4",
+         name_of(from), width_in_bits(from), name_of(dtype), width_in_bits(dtype));
   if (size_of(from) != size_of(dtype))
     fail(value.where, "cannot reinterpret {} ({} bytes) as {} ({} bytes); to convert the value, use T.cast",
          name_of(from), size_of(from), name_of(dtype), size_of(dtype));

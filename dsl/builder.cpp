@@ -45,9 +45,13 @@ std::vector<ir::Expr> parameter_extents(Trace& trace, const Extents& extents, co
   return exprs;
 }
 
-std::vector<ir::Expr> parameter_strides(Trace& trace, const TextOperand& name, size_t rank,
+std::vector<ir::Expr> parameter_strides(Trace& trace, const TextOperand& name, size_t rank, DType dtype,
                                         const TensorOptions& options) {
   std::vector<ir::Expr> strides = parameter_extents(trace, options.strides, name);
+  if (is_packed(dtype) && (!strides.empty() || options.strided))
+    fail(name.where,
+         "`{}` is {}, and a 4-bit tensor is dense; take its bytes as a strided u8 tensor, and view its rows", name.text,
+         name_of(dtype));
   if (!strides.empty() && options.strided)
     fail(name.where, "`{}` has both .strided and .strides; give one of them", name.text);
   if (!strides.empty() && strides.size() != rank)
@@ -66,7 +70,7 @@ Region add_tensor(Trace& trace, Role role, const TextOperand& name, const Extent
   std::erase_if(constants, [](const ir::Expr& extent) { return !as_integer(extent); });
   check_shape(trace, constants, fmt::format("`{}`", name.text), name.where);
   const ir::Buffer buffer = ir::make_buffer(trace.name_or(name.text, "tensor"), ir::Space::global, dtype, shape,
-                                            name.where, parameter_strides(trace, name, shape.size(), options));
+                                            name.where, parameter_strides(trace, name, shape.size(), dtype, options));
   trace.function().parameters.push_back({role, buffer, nullptr, options.strided, name.where});
   return whole_region(buffer, trace.outset(name.where), role == Role::input);
 }
@@ -172,6 +176,9 @@ Expr Builder::dynamic(std::string_view name, Location where) {
 }
 
 Expr Builder::scalar(std::string_view name, DType dtype, Location where) {
+  if (is_storage_only(dtype))
+    fail(where, "the scalar parameter `{}` cannot be {}; make it {}, and convert it with T.cast", name, name_of(dtype),
+         name_of(dsl::promoted(dtype)));
   const ir::Variable variable = ir::make_variable(trace_->name_or(name, "scalar"), dtype);
   Expr handle = dsl::outer_value(*trace_, variable, where);
   trace_->function().parameters.push_back({dsl::Role::scalar, nullptr, variable, false, where});

@@ -28,6 +28,9 @@ class PackedRegion {
  public:
   PackedRegion(Trace& trace, const Region& region, const Location& where) : region_(region), where_(where) {
     const ir::View& view = trace.region(region, where).view;
+    if (is_packed(view->dtype))
+      fail(where, "T.ptx packs whole bytes into a register, but {} is {}; view it as u8", describe(view),
+           name_of(view->dtype));
     count_ = view->rank() == 1 ? static_cast<int>(std::min<index_t>(as_integer(view->shape[0]).value_or(0), 9)) : 0;
     const int bytes = count_ * size_of(view->dtype);
     if ((bytes != 2 && bytes != 4 && bytes != 8) || view->dtype == boolean)

@@ -1,6 +1,7 @@
 #include "dsl/handles.h"
 
 #include "dsl/trace.h"
+#include "dsl/values.h"
 #include "ir/fail.h"
 #include "ir/printer.h"
 
@@ -18,6 +19,8 @@ const RegionNode& node_of(const Region& region, const Location& where) {
   if (region.node()->offsets)
     fail(where, "T.segments gives only a source for a scan, a reduction or T.sort; use {} itself here",
          describe(region.node()->view));
+  if (region.node()->scales)
+    fail(where, "T.scaled gives only an operand of T.gemm; use {} itself here", describe(region.node()->view));
   return *region.node();
 }
 
@@ -53,7 +56,7 @@ Message& Message::operator<<(std::string_view piece) {
 }
 
 Message& Message::operator<<(const ir::Expr& value) {
-  text_.values.push_back(value);
+  text_.values.push_back(is_storage_only(value.dtype()) ? cast(value, promoted(value.dtype())) : value);
   text_.pieces.emplace_back();
   return *this;
 }

@@ -78,6 +78,8 @@ struct RegionNode {
   bool holds_pending = false;
   /// Set for the result of T.segments, which only dsl/segments.h takes apart.
   std::shared_ptr<const RegionNode> offsets = nullptr;
+  /// Set for the result of T.scaled, which only T.gemm takes apart.
+  std::shared_ptr<const RegionNode> scales = nullptr;
 };
 
 // These refuse a handle that is empty.

@@ -12,6 +12,9 @@ namespace {
 using ir::AtomicOp;
 
 void expect_atomic(AtomicOp op, const ir::View& target, MemoryOrder order, const Location& where) {
+  if (is_storage_only(target->dtype))
+    fail(where, "there are no atomics on {}, which is {}; update a wider tensor and copy it, or view this one as u8",
+         describe(target), name_of(target->dtype));
   if (op == AtomicOp::add && target->dtype == boolean)
     fail(where, "cannot add atomically to {}, which is boolean; use T.atomic_max or an integer dtype",
          describe(target));

@@ -191,6 +191,12 @@ void check_index_range(Trace& trace, std::string_view operation, const ir::View&
   trace.check(extent <= ir::Scalar::highest(indices->dtype).integer() + 1, message, where);
 }
 
+void expect_accumulator(std::string_view operation, const ir::View& destination, const Location& where) {
+  if (is_storage_only(destination->dtype))
+    fail(where, "{} cannot accumulate into {}, which is {}; use a destination of {}, and convert it with T.copy",
+         operation, describe(destination), name_of(destination->dtype), name_of(promoted(destination->dtype)));
+}
+
 bool is_size(Trace& trace, const ir::Expr& extent) {
   if (const auto number = as_integer(extent)) return *number >= 0;
   if (const auto* variable = extent.as<ir::Variable>())

@@ -34,6 +34,8 @@ void check_same_shape(Trace& trace, std::string_view operation, const ir::View& 
 /// Refuses `indices` whose dtype cannot hold each index along `axis` of `source`.
 void check_index_range(Trace& trace, std::string_view operation, const ir::View& source, int axis,
                        const ir::View& indices, const Location& where);
+/// Refuses a destination whose dtype is storage-only, for an operation that accumulates.
+void expect_accumulator(std::string_view operation, const ir::View& destination, const Location& where);
 /// Whether `extent` is plainly never below 0.
 bool is_size(Trace& trace, const ir::Expr& extent);
 /// Refuses a shape with an extent below 0, or too many bytes to count. `view` is as for `Trace::check`.

@@ -69,6 +69,7 @@ struct Operation {
   }
 
   ir::Combiner combiner(const Identity& identity) const {
+    for (const ir::View& destination : destinations) expect_accumulator(name, destination, where);
     ir::Combiner result{kind};
     if (kind != CombinerKind::custom) {
       check_destination_type();

@@ -6,6 +6,12 @@
 
 namespace tilepp::dsl {
 
+/// C++'s integer promotion. A storage-only float becomes f32 likewise.
+inline DType promoted(DType type) {
+  if (is_float(type)) return is_storage_only(type) ? f32 : type;
+  return size_of(type) < 4 ? i32 : type;
+}
+
 using BuildValue = Callback<ir::Expr(const std::vector<ir::Expr>&)>;
 
 /// The value that `build` makes of `operands`, and of the elements of `region` if there is one. Large operands are

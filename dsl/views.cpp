@@ -5,6 +5,7 @@
 #include "dsl/regions.h"
 #include "dsl/values.h"
 #include "ir/fail.h"
+#include "ir/narrow.h"
 
 namespace tilepp {
 namespace dsl {
@@ -55,9 +56,10 @@ ir::Expr byte_offset(const ir::ViewNode& view, std::vector<ir::Expr> indices) {
   const auto strides = view.base ? row_major_strides(view.shape) : view.buffer->strides;
   ir::Expr offset = ir::constant(0);
   if (view.base) offset = byte_offset(*view.base, std::vector(view.base->shape.size(), offset));
+  const ir::Expr start = offset;
   for (size_t axis = 0; axis < indices.size(); ++axis)
     offset = offset + indices[axis] * (strides[axis] * size_of(view.dtype));
-  return offset;
+  return is_packed(view.dtype) ? (start + offset) / 2 : offset;
 }
 
 /// A product, as a number and the factors that are not known.
@@ -88,14 +90,29 @@ ir::Expr sizes_equal(const ir::Expr& a, const ir::Expr& b) {
 
 void check_size(Trace& trace, const ir::View& view, const Location& where) {
   const ir::View& base = view->base;
-  const bool in_bytes = size_of(view->dtype) != size_of(base->dtype);
-  const ir::Expr before = product(base->shape) * (in_bytes ? size_of(base->dtype) : 1);
-  const ir::Expr after = product(view->shape) * (in_bytes ? size_of(view->dtype) : 1);
+  const bool in_elements = width_in_bits(view->dtype) == width_in_bits(base->dtype);
+  const bool in_bits = is_packed(view->dtype) || is_packed(base->dtype);
+  const auto unit = [&](DType dtype) { return in_elements ? 1 : in_bits ? width_in_bits(dtype) : size_of(dtype); };
+  const ir::Expr before = product(base->shape) * unit(base->dtype);
+  const ir::Expr after = product(view->shape) * unit(view->dtype);
   Message message;
   message << "a view must keep the size, but " << describe(base) << " with shape " << base->shape << " has " << before
-          << (in_bytes ? " bytes" : " elements") << " and the shape " << view->shape << " has " << after
-          << "; to take a part, slice it first";
+          << (in_elements ? " elements"
+              : in_bits   ? " bits"
+                          : " bytes")
+          << " and the shape " << view->shape << " has " << after << "; to take a part, slice it first";
   trace.check(sizes_equal(before, after), message, where, view);
+}
+
+/// A wider view of 4-bit elements takes whole bytes of each of their rows.
+void check_whole_bytes(Trace& trace, const ir::View& view, const Location& where) {
+  if (!is_packed(view->base->dtype) || is_packed(view->dtype)) return;
+  const std::string rule = fmt::format("a view of `{}` as {} needs rows of {} that start and end on whole bytes",
+                                       view->buffer->name, name_of(view->dtype), name_of(view->base->dtype));
+  const std::optional<ir::ByteRows> rows = byte_rows(view->base);
+  if (!rows) fail(where, "{}; slice the last axis, by a step of 1", rule);
+  for (const ir::Expr& part : rows->even)
+    trace.check(eq(part % 2, 0), Message() << rule << ", but a start or a length is " << part, where, view);
 }
 
 void check_alignment(Trace& trace, const ir::View& view, const Location& where) {
@@ -127,6 +144,7 @@ Region Builder::view(const Region& base, const Extents& shape, std::optional<DTy
       ir::reshaped(from, dsl::fixed_indices(trace, shape.values, "an extent", where), dtype.value_or(from->dtype));
   dsl::check_shape(trace, view->shape, dsl::describe(view), where, view);
   dsl::check_size(trace, view, where);
+  dsl::check_whole_bytes(trace, view, where);
   dsl::check_alignment(trace, view, where);
   return dsl::derived_region(trace, *base.node(), view, where);
 }

@@ -16,15 +16,14 @@ constexpr index_t allocation_alignment = 256;
 const Tensor& copy_to(const Device& device, const Tensor& tensor, std::deque<Tensor>& kept, const Location& where) {
   if (tensor.size() == 0)
     return kept.emplace_back(device.wrap(tensor.data(), tensor.shape(), tensor.dtype(), tensor.strides(), where));
-  const index_t size = size_of(tensor.dtype());
   const runtime::Reach reach(tensor.shape(), tensor.strides());
-  index_t before = -reach.low * size;
-  const index_t after = (reach.high + 1) * size;
+  index_t before = reach.bytes_before(tensor.dtype());
+  const index_t after = reach.bytes_after(tensor.dtype());
   before += (reinterpret_cast<intptr_t>(tensor.data()) - before) % allocation_alignment;
   auto* memory = static_cast<std::byte*>(kept.emplace_back(device.empty({before + after}, u8, where)).data());
   const Tensor& copy =
       kept.emplace_back(device.wrap(memory + before, tensor.shape(), tensor.dtype(), tensor.strides(), where));
-  std::vector<std::byte> values(static_cast<size_t>(tensor.size() * size));
+  std::vector<std::byte> values(runtime::byte_size(tensor.shape(), tensor.dtype(), where));
   tensor.read(values.data(), tensor.dtype());
   copy.write(values.data(), tensor.dtype());
   return copy;

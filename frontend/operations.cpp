@@ -232,6 +232,7 @@ void reduce_values(const Arguments& a) {
 }
 
 void gemm(const Arguments& a) { a.T.gemm(a.region(0), a.region(1), a.region(2), a.options<GemmOptions>(), a.where); }
+Value scaled(const Arguments& a) { return Builder::scaled(a.region(0), a.region(1), a.where); }
 
 Value segments(const Arguments& a) {
   std::vector<Value> parts;

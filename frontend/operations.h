@@ -18,7 +18,7 @@
   X(fma) X(clamp) X(isnan) X(isinf) X(if_then_else) X(cast) X(reinterpret) X(infinity)                            \
   X(vote_any) X(vote_all) X(ballot) X(sync_threads) X(sync_warp) X(mbarrier_init) X(mbarrier_arrive)              \
   X(mbarrier_wait) X(try_cancel) X(query_cancel) X(ptx) X(address_of) X(call_kernel_with)                       \
-  X(call_device) X(dp4a) X(layout_values)
+  X(call_device) X(dp4a) X(layout_values) X(scaled)
 #define TILEPP_OPERATIONS(X)                                                                                      \
   TILEPP_SINGLE_OPERATIONS(X) TILEPP_UNARY_FUNCTIONS(X) TILEPP_BINARY_FUNCTIONS(X) TILEPP_SCANS(X)                \
   TILEPP_REDUCTIONS(X) TILEPP_ATOMICS(X) TILEPP_SHUFFLES(X) TILEPP_RANDOM(X)

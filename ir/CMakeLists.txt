@@ -18,6 +18,7 @@ tilepp_add_library(ir SOURCES
   interpreter/storage.cpp
   interpreter/threads.cpp
   layout.cpp
+  narrow.cpp
   printer.cpp
   rewrite.cpp
   scalar.cpp

@@ -24,7 +24,8 @@ struct Format {
 const Format& format_of(DType dtype) {
   static constexpr Format formats[] = {
       {4, 3, 0x7E, false, true}, {5, 2, 0x7B, true, true}, {5, 10, 0x7BFF, true, false}, {8, 7, 0x7F7F, true, false}};
-  return formats[static_cast<int>(dtype) - static_cast<int>(f8e4m3)];
+  static constexpr Format e2m1 = {2, 1, 7, false, true};
+  return dtype == f4e2m1 ? e2m1 : formats[static_cast<int>(dtype) - static_cast<int>(f8e4m3)];
 }
 
 uint64_t shift_right_to_even(uint64_t value, int count) {
@@ -55,15 +56,31 @@ double decode_magnitude(uint64_t bits, const Format& format) {
                     static_cast<int>(binade) + format.least_exponent());
 }
 
+// f8e8m0 is an exponent alone: it has no sign, no zero and no subnormals.
+constexpr int e8m0_bias = 127;
+constexpr uint64_t e8m0_nan = 0xFF;
+
+uint64_t encode_e8m0(long double value) {
+  if (std::isnan(value)) return e8m0_nan;
+  const long double magnitude = std::clamp(std::abs(value), 0x1p-127L, 0x1p127L);
+  const int exponent = std::ilogb(magnitude);
+  // Halfway, the significand is 1.5, whose even neighbour is 2.
+  return exponent + e8m0_bias + (std::ldexp(magnitude, -exponent) >= 1.5L);
+}
+
 }  // namespace
 
 double decode_narrow(uint64_t bits, DType dtype) {
+  if (dtype == f8e8m0)
+    return bits == e8m0_nan ? std::numeric_limits<double>::quiet_NaN()
+                            : std::ldexp(1.0, static_cast<int>(bits) - e8m0_bias);
   const Format& format = format_of(dtype);
   const double magnitude = decode_magnitude(bits & (format.sign() - 1), format);
   return bits & format.sign() ? -magnitude : magnitude;
 }
 
 uint64_t encode_narrow(double value, DType dtype) {
+  if (dtype == f8e8m0) return encode_e8m0(value);
   const Format& format = format_of(dtype);
   if (std::isnan(value)) return format.sign() - 1;
   const uint64_t sign = std::signbit(value) ? format.sign() : 0;
@@ -75,10 +92,13 @@ uint64_t encode_narrow(double value, DType dtype) {
 }
 
 uint64_t encode_narrow(bool negative, uint64_t magnitude, DType dtype) {
+  if (dtype == f8e8m0) return encode_e8m0(static_cast<long double>(magnitude));
   const Format& format = format_of(dtype);
   return (negative ? format.sign() : 0) | encode_magnitude(magnitude, 0, format);
 }
 
-uint64_t highest_narrow(DType dtype) { return format_of(dtype).largest_finite + format_of(dtype).has_infinity; }
+uint64_t highest_narrow(DType dtype) {
+  return dtype == f8e8m0 ? e8m0_nan - 1 : format_of(dtype).largest_finite + format_of(dtype).has_infinity;
+}
 
 }  // namespace tilepp::ir

@@ -15,7 +15,10 @@ struct Parameter {
   /// Each stride but the last is then a variable of its own, which the argument binds.
   bool strided = false;
   Location where;
+  /// Once a tensor of a storage-only dtype is lowered: its bytes, which are all that the body names.
+  Buffer storage = nullptr;
 
+  const Buffer& stored() const { return storage ? storage : tensor; }
   const std::string& name() const { return scalar ? scalar->name : tensor->name; }
 };
 

@@ -206,7 +206,7 @@ class Printer {
 
   std::string text(const Parameter& parameter) {
     if (parameter.scalar) return declaration(parameter.scalar);
-    const std::string tensor = pick(parameter.role, {"in ", "out ", "inout "}) + declaration(parameter.tensor);
+    const std::string tensor = pick(parameter.role, {"in ", "out ", "inout "}) + declaration(parameter.stored());
     return parameter.strided ? join(tensor, " strides [", parameter.tensor->strides, "]") : tensor;
   }
 

@@ -206,7 +206,14 @@ Scalar Scalar::read(const void* memory, DType dtype) {
   return wrap(bits, dtype);
 }
 
+Scalar Scalar::read_at(const void* array, size_t position, DType dtype) {
+  const auto* bytes = static_cast<const uint8_t*>(array);
+  if (is_packed(dtype)) return wrap(bytes[position / 2] >> position % 2 * 4, dtype);
+  return read(bytes + position * size_of(dtype), dtype);
+}
+
 Scalar Scalar::lowest(DType dtype) {
+  if (dtype == f8e8m0) return {dtype, 0};
   if (is_float(dtype)) return {dtype, highest(dtype).bits | top_bit_of(dtype)};
   return wrap(is_signed_integer(dtype) ? top_bit_of(dtype) : 0, dtype);
 }
@@ -223,6 +230,13 @@ double Scalar::to_double() const {
 }
 
 void Scalar::write(void* memory) const { std::memcpy(memory, &bits, size_of(dtype)); }
+
+void Scalar::write_at(void* array, size_t position) const {
+  auto* bytes = static_cast<uint8_t*>(array);
+  if (!is_packed(dtype)) return write(bytes + position * size_of(dtype));
+  const size_t shift = position % 2 * 4;
+  bytes[position / 2] = static_cast<uint8_t>((bytes[position / 2] & (0xF0 >> shift)) | (bits & 0xF) << shift);
+}
 
 Scalar convert(Scalar value, DType to) {
   if (value.dtype == to) return value;
@@ -251,7 +265,7 @@ std::string to_string(Scalar value) {
   if (is_integer(value.dtype)) return is_negative(value) ? std::to_string(value.integer()) : std::to_string(value.bits);
   const double number = value.to_double();
   if (std::isnan(number)) return "nan";
-  if (value.dtype == f32) return fmt::format("{}", float_of(value));
+  if (value.dtype == f32 || is_storage_only(value.dtype)) return fmt::format("{}", float_of(value));
   // Whole numbers are spelled out, as they are for f32.
   if (value.dtype == f64 || (number == std::trunc(number) && std::abs(number) < 1e5)) return fmt::format("{}", number);
   for (int digits = 1;; ++digits) {

@@ -19,6 +19,8 @@ struct Scalar {
   static Scalar from_integer(int64_t value, DType dtype = i64);
   static Scalar from_double(double value, DType dtype);
   static Scalar read(const void* memory, DType dtype);
+  /// Element `position` of a dense array, in which two of 4 bits share a byte.
+  static Scalar read_at(const void* array, size_t position, DType dtype);
   /// The identities of max and min: infinities where the dtype has them.
   static Scalar lowest(DType dtype);
   static Scalar highest(DType dtype);
@@ -27,6 +29,7 @@ struct Scalar {
   int64_t integer() const { return static_cast<int64_t>(bits); }
   double to_double() const;
   void write(void* memory) const;
+  void write_at(void* array, size_t position) const;
 
   /// Equal bits: NaN equals itself, and 0.0 differs from -0.0.
   bool operator==(const Scalar&) const = default;

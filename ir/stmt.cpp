@@ -1,5 +1,6 @@
 #include "ir/stmt.h"
 
+#include "ir/narrow.h"
 #include "ir/rewrite.h"
 
 #include <algorithm>
@@ -41,6 +42,7 @@ std::optional<int64_t> static_trips(const For& loop) {
 }
 
 DType accumulator_type(Combiner::Kind kind, DType source, DType destination) {
+  source = wider_type(source);
   const auto widened = [](DType type) { return is_narrow_float(type) ? f32 : type; };
   if (kind == Combiner::Kind::argmax) return widened(source);
   if (is_integer(source) && !is_float(destination)) {

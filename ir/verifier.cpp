@@ -461,7 +461,7 @@ void verify(const Function& function) {
       verifier.bind(parameter.scalar);
       continue;
     }
-    verifier.bind(parameter.tensor);
+    verifier.bind(parameter.stored());
     if (!parameter.strided) continue;
     for (const Expr& stride : parameter.tensor->strides)
       if (const auto* variable = stride.as<Variable>()) verifier.bind(*variable);

@@ -27,6 +27,13 @@ tilepp_add_library(lower SOURCES
   mma/plan_tcgen05.cpp
   mma/stage_results.cpp
   mma/swap_operands.cpp
+  mma/unpack_scaled.cpp
+  narrow/branch_on_even_rows.cpp
+  narrow/codes.cpp
+  narrow/expand_conversions.cpp
+  narrow/packing.cpp
+  narrow/pair_stores.cpp
+  narrow/store_as_bytes.cpp
   pipeline/assign_roles.cpp
   pipeline/async_copy.cpp
   pipeline/cancel_blocks.cpp

@@ -10,7 +10,9 @@
 #include "ops/definition.h"
 #include "ops/gemm.h"
 #include "ops/reduce.h"
+#include "ops/scaled_gemm.h"
 #include "ops/scan.h"
+#include "ops/widen_operands.h"
 
 namespace tilepp::ops {
 namespace {
@@ -89,7 +91,9 @@ class Expansion {
   }
 
   void trace(const ir::Gemm& node) {
-    write_apart({node.a, node.b}, {node.c}, !node.clear, [&](const Regions& to) {
+    const Views scales = joined(node.a_scaling.scales, node.b_scaling.scales);
+    write_apart(joined({node.a, node.b}, scales), {node.c}, !node.clear, [&](const Regions& to) {
+      if (!scales.empty()) return scaled_gemm(T, node, to[0]);
       gemm(T, {region(node.a), region(node.b), to[0], node.clear, node.tf32}, target_, tuning_.gemm_winners());
     });
   }
@@ -216,7 +220,7 @@ class Expander : public ir::Rewriter {
 
 ir::Function expand_operations(const ir::Function& function, const Target& target, const Tuning& tuning) {
   ir::Function expanded = function;
-  expanded.body = Expander(function, target, tuning).rewrite_block(function.body);
+  expanded.body = Expander(function, target, tuning).rewrite_block(widen_operands(function.body));
   return expanded;
 }
 

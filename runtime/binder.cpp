@@ -49,6 +49,7 @@ uint64_t tensor_bits(const ir::BufferNode& declared, const Tensor* tensor, const
 /// For a tensor that has the parameter's shape, and not its strides.
 std::string advice_on_strides(const ir::Parameter& parameter, const Tensor& tensor) {
   const ir::BufferNode& declared = *parameter.tensor;
+  if (is_packed(declared.dtype)) return "a 4-bit tensor is dense, so pass a row-major copy";
   const auto alike = [](const ir::Expr& a, const ir::Expr& b) { return same(a, b); };
   if (!parameter.strided && !std::ranges::equal(declared.strides, ir::row_major_strides(declared.shape), alike))
     return "copy it into a tensor that has them";
@@ -69,7 +70,7 @@ std::string advice_on_strides(const ir::Parameter& parameter, const Tensor& tens
 Binder::Binder(const ir::Function& function, Slots& slots) : function_(function) {
   const std::vector<ir::Parameter>& parameters = function.parameters;
   for (const ir::Parameter& parameter : parameters)
-    expected_.push_back({parameter.scalar ? add_variable(parameter.scalar, slots) : slots.add(parameter.tensor)});
+    expected_.push_back({parameter.scalar ? add_variable(parameter.scalar, slots) : slots.add(parameter.stored())});
   for (const bool strides : {false, true})
     for (size_t i = 0; i < parameters.size(); ++i)
       if (parameters[i].tensor) add_sources(i, strides, slots);
@@ -167,7 +168,7 @@ void Binder::check_memory(std::span<const Argument> arguments, const Location& w
       fail(where, "the program writes the argument '{}', but that tensor is read-only: {}", parameter.name(),
            why_read_only);
     tensors[count++] = {
-        parameter.name().c_str(), tensor.data(),          size_of(tensor.dtype()), written, tensor.rank(),
+        parameter.name().c_str(), tensor.data(),          width_in_bits(tensor.dtype()) / 8, written, tensor.rank(),
         tensor.shape().data(),    tensor.strides().data()};
   }
   char message[1024];

@@ -84,7 +84,8 @@ Tensor Device::wrap(void* pointer, Shape shape, DType dtype, Shape strides, Loca
     const runtime::Reach reach(shape, strides);
     if (reach.overflows || std::max(-(reach.low + 1), reach.high) >= INT64_MAX / size_of(dtype))
       fail(where, "the shape {} with strides {} reaches beyond any memory", to_string(shape), to_string(strides));
-    backend(where).check_reach(pointer, reach.low * size_of(dtype), (reach.high + 1) * size_of(dtype), where);
+    runtime::require_dense_if_packed(shape, strides, dtype, where);
+    backend(where).check_reach(pointer, -reach.bytes_before(dtype), reach.bytes_after(dtype), where);
   }
   Tensor tensor = backend(where).borrow(pointer, {}, {}, dtype, false);
   tensor.shape_ = std::move(shape);
@@ -93,6 +94,9 @@ Tensor Device::wrap(void* pointer, Shape shape, DType dtype, Shape strides, Loca
 }
 
 void Device::check_element_size(size_t bytes, DType dtype, const Location& where) {
+  if (is_packed(dtype))
+    fail(where, "an array's extents count whole bytes, but two of {} share one; wrap its pointer, with a shape",
+         name_of(dtype));
   if (std::cmp_not_equal(bytes, size_of(dtype)))
     fail(where, "the array's elements take {} bytes, but one of {} takes {}", bytes, name_of(dtype), size_of(dtype));
 }

@@ -18,8 +18,7 @@ std::vector<std::shared_ptr<void>> map_host_arrays(Backend& device, std::span<Te
     if (!tensor.data() || tensor.size() == 0) continue;
     const Reach reach(tensor.shape(), tensor.strides());
     char* data = static_cast<char*>(tensor.data());
-    const int bytes = size_of(tensor.dtype());
-    spans.push_back({data + reach.low * bytes, data + (reach.high + 1) * bytes, &tensor});
+    spans.push_back({data - reach.bytes_before(tensor.dtype()), data + reach.bytes_after(tensor.dtype()), &tensor});
   }
   std::ranges::sort(spans, {}, &Span::begin);
 

@@ -58,6 +58,19 @@ Shape dense_strides(const Shape& shape) {
   return strides;
 }
 
+bool is_dense(const Shape& shape, const Shape& strides) {
+  const Shape dense = dense_strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] > 1 && strides[axis] != dense[axis]) return false;
+  return true;
+}
+
+void require_dense_if_packed(const Shape& shape, const Shape& strides, DType dtype, const Location& where) {
+  if (is_packed(dtype) && !is_dense(shape, strides))
+    fail(where, "a tensor of {} is dense, but this one has shape {} and strides {}; take the part in the program",
+         name_of(dtype), to_string(shape), to_string(strides));
+}
+
 Reach::Reach(const Shape& shape, const Shape& strides, index_t offset) : low(offset), high(offset) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     index_t& end = strides[axis] < 0 ? low : high;
@@ -75,7 +88,7 @@ size_t byte_size(const Shape& shape, DType dtype, const Location& where) {
   for (const index_t extent : shape)
     if (__builtin_mul_overflow(bytes, extent, &bytes))
       fail(where, "a tensor of {} with shape {} takes more than 2^63 bytes", name_of(dtype), to_string(shape));
-  return static_cast<size_t>(bytes);
+  return static_cast<size_t>(is_packed(dtype) ? bytes / 2 + bytes % 2 : bytes);
 }
 
 bool fits(ir::Scalar value, DType dtype) {

@@ -18,12 +18,19 @@ std::string to_string(const std::vector<ir::Expr>& shape);
 inline constexpr std::string_view why_read_only = "it came from a pointer to const, or DLPack marked it so";
 
 Shape dense_strides(const Shape& shape);
+bool is_dense(const Shape& shape, const Shape& strides);
+/// Throws if a tensor of a 4-bit dtype would not be dense.
+void require_dense_if_packed(const Shape& shape, const Shape& strides, DType dtype, const Location& where);
 /// Throws for a negative extent, or a size that no address space holds.
 size_t byte_size(const Shape& shape, DType dtype, const Location& where);
 
 /// The least and the greatest offset of a tensor's elements from its first. The tensor is not empty.
 struct Reach {
   Reach(const Shape& shape, const Shape& strides, index_t offset = 0);
+
+  /// The bytes that the tensor takes before its first element, and from the start of that element on.
+  index_t bytes_before(DType dtype) const { return -low * size_of(dtype); }
+  index_t bytes_after(DType dtype) const { return is_packed(dtype) ? high / 2 + 1 : (high + 1) * size_of(dtype); }
 
   index_t low;
   index_t high;

@@ -23,9 +23,9 @@ void convert_all(const Tensor& tensor, const void* source, DType from, void* des
                  const Location& where) {
   const index_t count = tensor.size();
   for (index_t i = 0; i < count; ++i) {
-    const ir::Scalar value = ir::Scalar::read(static_cast<const char*>(source) + i * size_of(from), from);
+    const ir::Scalar value = ir::Scalar::read_at(source, i, from);
     if (!is_float(to) && !runtime::fits(value, to)) refuse_element(tensor.shape(), i, value, to, where);
-    ir::convert(value, to).write(static_cast<char*>(destination) + i * size_of(to));
+    ir::convert(value, to).write_at(destination, i);
   }
 }
 
@@ -47,11 +47,13 @@ runtime::TransferPlan plan_async(const Tensor& tensor, DType as, const char* wai
   return plan;
 }
 
-bool is_dense(const Tensor& tensor) {
-  const Shape dense = runtime::dense_strides(tensor.shape());
-  for (int axis = 0; axis < tensor.rank(); ++axis)
-    if (tensor.shape()[axis] > 1 && tensor.strides()[axis] != dense[axis]) return false;
-  return true;
+/// The other half of such a tensor's last byte may be another tensor's.
+bool ends_in_half_a_byte(const Tensor& tensor) { return is_packed(tensor.dtype()) && tensor.size() % 2 != 0; }
+
+void require_whole_bytes(const Tensor& tensor, const Location& where) {
+  if (ends_in_half_a_byte(tensor))
+    fail(where, "an asynchronous copy writes whole bytes, but this tensor has {} elements of {}; use Tensor::write",
+         tensor.size(), name_of(tensor.dtype()));
 }
 
 }  // namespace
@@ -74,9 +76,13 @@ Tensor Tensor::view(Shape shape, Shape strides, index_t offset, Location where) 
     if (size() == 0 || wanted.overflows || wanted.low < held.low || wanted.high > held.high)
       fail(where, "a view with shape {}, strides {} and offset {} reaches outside its tensor, of shape {}",
            to_string(shape), to_string(strides), offset, to_string(shape_));
+    runtime::require_dense_if_packed(shape, strides, dtype_, where);
+    if (is_packed(dtype_) && offset % 2 != 0)
+      fail(where, "a view of {} must start on a byte, but this one starts at element {}; use an even offset",
+           name_of(dtype_), offset);
   }
   Tensor result = *this;
-  if (!empty) result.data_ = static_cast<char*>(data_) + offset * size_of(dtype_);
+  if (!empty) result.data_ = static_cast<char*>(data_) + (is_packed(dtype_) ? offset / 2 : offset * size_of(dtype_));
   result.shape_ = std::move(shape);
   result.strides_ = std::move(strides);
   return result;
@@ -125,6 +131,17 @@ void Tensor::write(const void* values, DType as, Location where) const {
   }
   backend_->synchronize();
   if (size() == 0) return;
+  if (ends_in_half_a_byte(*this)) {
+    const index_t last = size() - 1;
+    view({last}).write(values, dtype_, where);
+    char* const last_byte = static_cast<char*>(data_) + last / 2;
+    char halves = 0;
+    backend_->copy_to_host(&halves, last_byte, 1, nullptr);
+    backend_->synchronize();
+    ir::Scalar::read_at(values, last, dtype_).write_at(&halves, 0);
+    backend_->copy_to_device(last_byte, &halves, 1, nullptr);
+    return backend_->synchronize();
+  }
   const runtime::TransferPlan plan(*this);
   const auto* row_major = static_cast<const char*>(values);
   std::vector<char> staged(plan.is_row_major() ? 0 : plan.dense_bytes());
@@ -149,6 +166,7 @@ void Tensor::read_async(void* values, DType as, Stream stream, Location where) c
 void Tensor::write_async(const void* values, DType as, Stream stream, Location where) const {
   require_writable(assigned(where), where);
   if (size() == 0) return;
+  require_whole_bytes(*this, where);
   const runtime::TransferPlan plan = plan_async(*this, as, "write", where);
   backend_->keep_for_graph(stream, *this);
   plan.for_each_copy([&](char* to, size_t offset, const runtime::Rows& rows) {
@@ -166,7 +184,8 @@ void Tensor::copy_async(const Tensor& source, Stream stream, Location where) con
          name_of(source.dtype_), to_string(source.shape_), name_of(dtype_), to_string(shape_));
   const size_t bytes = runtime::byte_size(shape_, dtype_, where);
   if (bytes == 0) return;
-  if (!is_dense(source) || !is_dense(*this))
+  require_whole_bytes(*this, where);
+  if (!runtime::is_dense(shape_, source.strides_) || !runtime::is_dense(shape_, strides_))
     fail(where, "copy_async takes dense tensors, but these have strides {} and {}; use a program with T.copy",
          to_string(source.strides_), to_string(strides_));
   if (std::cmp_less(std::abs(static_cast<char*>(data_) - static_cast<char*>(source.data_)), bytes))
@@ -180,6 +199,11 @@ void Tensor::poison(Location where) const {
   require_writable(*this, where);
   backend_->synchronize();
   if (size() == 0) return;
+  if (ends_in_half_a_byte(*this)) {
+    constexpr uint8_t ones = 0xFF;
+    view({size() - 1}).poison(where);
+    return view({1}, {}, size() - 1).write(&ones, dtype_, where);
+  }
   runtime::TransferPlan(*this).for_each_copy(
       [&](char* memory, size_t, const runtime::Rows& rows) { backend_->poison_rows(memory, rows); });
   backend_->synchronize();

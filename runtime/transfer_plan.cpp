@@ -7,8 +7,13 @@ namespace tilepp::runtime {
 TransferPlan::TransferPlan(const Tensor& tensor)
     : element_bytes_(size_of(tensor.dtype())), lowest_(static_cast<char*>(tensor.data())) {
   const index_t element = size_of(tensor.dtype());
-  for (int axis = 0; axis < tensor.rank(); ++axis)
-    if (tensor.shape()[axis] > 1) element_axes_.push_back({tensor.shape()[axis], tensor.strides()[axis] * element, 0});
+  if (is_packed(tensor.dtype())) {
+    element_axes_.push_back({(tensor.size() + 1) / 2, 1, 0});
+  } else {
+    for (int axis = 0; axis < tensor.rank(); ++axis)
+      if (tensor.shape()[axis] > 1)
+        element_axes_.push_back({tensor.shape()[axis], tensor.strides()[axis] * element, 0});
+  }
 
   // From the smallest stride up. An axis of stride 0 repeats elements, which travel once.
   std::vector<Axis*> order;

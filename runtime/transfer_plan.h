@@ -13,7 +13,7 @@ namespace tilepp::runtime {
 
 class TransferPlan {
  public:
-  /// The tensor is not empty, and outlives the plan.
+  /// The tensor is not empty, and outlives the plan. One of a 4-bit dtype travels as its bytes.
   explicit TransferPlan(const Tensor& tensor);
 
   /// Calls `copy` with the first byte on the device, the offset in the dense array, and the rows from there.

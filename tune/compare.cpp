@@ -124,6 +124,8 @@ Found find_untouched(const std::byte* first, const std::byte* second, index_t be
 
 double share_of(DType dtype) {
   switch (dtype) {
+    case f8e8m0: return 1;
+    case f4e2m1: return 0x1p-1;
     case f8e5m2: return 0x1p-2;
     case f8e4m3: return 0x1p-3;
     case bf16: return 0x1p-5;
@@ -149,10 +151,17 @@ Values::Values(const Tensor& tensor, int jobs) : Values(tensor) {
   refresh();
 }
 
+void Values::refresh() {
+  tensor_.read(copy_.get(), dtype());
+  for (index_t at = is_packed(dtype()) ? size_ : 0; at-- > 0;)
+    copy_[at] = static_cast<std::byte>(ir::Scalar::read_at(copy_.get(), at, u4).bits * 0x11);
+}
+
 Values Values::of_constant(const Tensor& tensor, int jobs) {
   const bool is_on_host = runtime::Backend::of(tensor).kind() == DeviceKind::reference;
-  return is_on_host && tensor.strides() == runtime::dense_strides(tensor.shape()) ? Values(tensor)
-                                                                                  : Values(tensor, jobs);
+  return is_on_host && !is_packed(tensor.dtype()) && tensor.strides() == runtime::dense_strides(tensor.shape())
+             ? Values(tensor)
+             : Values(tensor, jobs);
 }
 
 std::string Values::indices_of(index_t position) const {

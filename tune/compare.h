@@ -8,7 +8,7 @@
 
 namespace tilepp::tuning {
 
-/// A tensor's elements, in row-major order.
+/// A tensor's elements, in row-major order. One of 4 bits fills both halves of a byte of its own.
 class Values {
  public:
   /// A copy, whose room is made by `jobs` threads.
@@ -17,7 +17,7 @@ class Values {
   static Values of_constant(const Tensor& tensor, int jobs);
 
   /// Copies the tensor again, which is much faster than making new room.
-  void refresh() { tensor_.read(copy_.get(), dtype()); }
+  void refresh();
   DType dtype() const { return tensor_.dtype(); }
   index_t size() const { return size_; }
   const std::byte* address_of(index_t position) const { return first_ + position * size_of(dtype()); }

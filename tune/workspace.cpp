@@ -23,10 +23,9 @@ Workspace::Workspace(const Device& device, const std::vector<ParameterInfo>& par
 
 Tensor Workspace::stand_in_for(const Tensor& original, Role role, const Location& where) {
   if (original.size() == 0) return original;
-  const index_t element_bytes = size_of(original.dtype());
   const runtime::Reach reach(original.shape(), original.strides());
-  const index_t before = -reach.low * element_bytes;
-  const index_t after = (reach.high + 1) * element_bytes;
+  const index_t before = reach.bytes_before(original.dtype());
+  const index_t after = reach.bytes_after(original.dtype());
   const char* lowest = static_cast<const char*>(original.data()) - before;
   constexpr index_t alignment = 256;
   const Tensor room = device_.empty({before + after + alignment}, u8, where);

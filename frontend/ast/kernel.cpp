@@ -163,7 +163,8 @@ Value Translator::constant(const clang::APValue& known, const clang::QualType& t
   if (!known.hasValue()) return zero(type, where);
   if (const std::optional<DType> narrow = dtype_of(type)) {
     const clang::APValue& bits = known.getStructField(0);
-    return dsl::typed_constant({*narrow, bits.isInt() ? bits.getInt().getZExtValue() : 0});
+    const uint64_t pattern = bits.isInt() ? bits.getInt().getZExtValue() : 0;
+    return dsl::typed_constant(ir::Scalar::read(&pattern, *narrow));
   }
   check_size(type, where);
   if (known.isStruct()) return constant_record(known, type->getAsCXXRecordDecl(), where);

@@ -186,8 +186,8 @@ std::optional<DType> dtype_of(const clang::QualType& type) {
     return dtype_of(enumeration->getDecl()->getIntegerType());
   if (const auto* number = type->getAs<clang::BuiltinType>()) return dtype_of_number(*number);
   if (is_builtin_class(type, "Dim")) return i64;
-  if (!is_builtin_class(type, "NarrowFloat")) return std::nullopt;
-  constexpr DType formats[] = {f16, bf16, f8e4m3, f8e5m2};
+  if (!is_builtin_class(type, "NarrowFloat") && !is_builtin_class(type, "StorageOnly")) return std::nullopt;
+  constexpr DType formats[] = {f16, bf16, f8e4m3, f8e5m2, f4e2m1, f8e8m0, i4, u4};
   return formats[arguments_of(type)[0].getAsIntegral().getZExtValue()];
 }
 

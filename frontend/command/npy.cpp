@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <numeric>
 
 #include "frontend/command/numbers.h"
 #include "ir/fail.h"
@@ -199,10 +200,11 @@ std::string dtype_code(DType dtype) {
 }
 
 Array widened(const Array& array) {
-  const size_t size = size_of(array.dtype), count = array.bytes.size() / size;
-  Array result{f32, array.shape, std::string(count * sizeof(float), '\0')};
+  const DType wide = is_float(array.dtype) ? f32 : integer_type(1, is_signed_integer(array.dtype));
+  const size_t count = std::accumulate(array.shape.begin(), array.shape.end(), size_t{1}, std::multiplies());
+  Array result{wide, array.shape, std::string(count * size_of(wide), '\0')};
   for (size_t i = 0; i < count; ++i)
-    ir::convert(ir::Scalar::read(&array.bytes[i * size], array.dtype), f32).write(&result.bytes[i * sizeof(float)]);
+    ir::convert(ir::Scalar::read_at(array.bytes.data(), i, array.dtype), wide).write_at(result.bytes.data(), i);
   return result;
 }
 
@@ -210,24 +212,25 @@ Array widened(const Array& array) {
 
 Array parse_npy(std::string_view file, DType dtype, std::string_view name) {
   const Header header = read_header(file, name);
-  const size_t count = count_elements(header, file.size(), name), size = size_of(dtype);
+  const size_t count = count_elements(header, file.size(), name);
+  const size_t bytes = (count * width_in_bits(dtype) + 7) / 8;
   if (header.dtype == dtype && header.item_size == size_of(dtype) && !header.big_endian && !header.fortran_order)
-    return {dtype, header.shape, std::string(file.substr(0, count * size))};
+    return {dtype, header.shape, std::string(file.substr(0, bytes))};
 
-  Array array{dtype, header.shape, std::string(count * size, '\0')};
+  Array array{dtype, header.shape, std::string(bytes, '\0')};
   for (size_t i = 0; i < count; ++i) {
     const ir::Scalar value = read_element(&file[stored_position(i, header) * header.item_size], header);
     const std::optional<ir::Scalar> converted = fit(value, dtype);
     if (!converted)
       fail({}, "{} holds {} at [{}], which does not fit {}; change the data or the parameter's type", name,
            ir::to_string(value), fmt::join(coordinates(i, header.shape), ", "), name_of(dtype));
-    converted->write(&array.bytes[i * size]);
+    converted->write_at(array.bytes.data(), i);
   }
   return array;
 }
 
 std::string format_npy(const Array& array) {
-  if (is_narrow_float(array.dtype) && array.dtype != f16) return format_npy(widened(array));
+  if (is_packed(array.dtype) || (is_narrow_float(array.dtype) && array.dtype != f16)) return format_npy(widened(array));
   std::string header =
       fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", dtype_code(array.dtype),
                   fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");

@@ -20,7 +20,7 @@ struct Array {
 /// `dtype` cannot hold is refused. Errors start with `name`.
 Array parse_npy(std::string_view file, DType dtype, std::string_view name);
 
-/// The file that NumPy would save. NumPy has no bf16 or f8, so those become f32.
+/// The file that NumPy would save. The floats that NumPy lacks become f32, and 4-bit integers get 8 bits.
 std::string format_npy(const Array& array);
 
 }  // namespace tilepp::frontend

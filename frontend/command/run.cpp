@@ -10,6 +10,7 @@
 #include "frontend/command/report.h"
 #include "frontend/files.h"
 #include "runtime/progress_line.h"
+#include "runtime/shapes.h"
 
 namespace tilepp::frontend {
 namespace {
@@ -108,7 +109,8 @@ std::map<std::string, Tensor> make_tensors(const Device& device, const Program& 
 }
 
 std::string npy_of(const Tensor& tensor) {
-  Array array{tensor.dtype(), tensor.shape(), std::string(tensor.size() * size_of(tensor.dtype()), '\0')};
+  Array array{tensor.dtype(), tensor.shape(),
+              std::string(runtime::byte_size(tensor.shape(), tensor.dtype(), {}), '\0')};
   tensor.read(array.bytes.data(), array.dtype);
   return format_npy(array);
 }

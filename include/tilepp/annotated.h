@@ -170,6 +170,10 @@ struct Language {
 
   /// `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition. On the host, leading axes are a batch.
   static void gemm(const AnyRegion& a, const AnyRegion& b, const AnyRegion& c, GemmOptions options = {});
+  /// An operand of `gemm`: each group of neighbours along K times its scale. `scales` has the shape of `values`, with K
+  /// divided by the group's length.
+  template <class E>
+  static Region<E> scaled(const Region<E>& values, const AnyRegion& scales);
 
   /// On the host, a source for scans, reductions and sorts: segment `s` of `x` is `offsets(s)` up to `offsets(s + 1)`.
   template <class E>

@@ -165,6 +165,9 @@ class Builder {
   /// `c += a * b`, for shapes (M, K), (K, N) and (M, N) after any transposition. On the host, leading axes are a batch.
   void gemm(const Region& a, const Region& b, const Region& c, const GemmOptions& options = {},
             Location where = TILEPP_CALLER);
+  /// An operand of `gemm`: each group of neighbours along K times its scale. `scales` has the shape of `values`, with K
+  /// divided by the group's length.
+  static Region scaled(const Region& values, const Region& scales, Location where = TILEPP_CALLER);
 
   /// On the host, a source for scans, reductions and sorts: segment `s` of `x` is `offsets(s)` up to `offsets(s + 1)`.
   static Region segments(const Region& x, const Region& offsets, Location where = TILEPP_CALLER);

@@ -41,6 +41,10 @@ constexpr bool is_signed_integer(DType type) { return info(type).kind == 'i'; }
 constexpr bool is_integer(DType type) { return is_signed_integer(type) || info(type).kind == 'u'; }
 /// The floats of 16 bits or fewer, which compute in f32.
 constexpr bool is_narrow_float(DType type) { return is_float(type) && width_in_bits(type) <= 16; }
+/// Two elements share a byte, the first in its low half.
+constexpr bool is_packed(DType type) { return width_in_bits(type) == 4; }
+/// The dtypes that only hold values. Arithmetic takes them as f32 or i32.
+constexpr bool is_storage_only(DType type) { return is_packed(type) || type == f8e8m0; }
 
 constexpr DType integer_type(int bytes, bool is_signed) {
   if (bytes == 1) return is_signed ? i8 : u8;

@@ -41,7 +41,8 @@ class Tensor {
   bool is_read_only() const { return is_read_only_; }
 
   /// The tensor whose element (i, j, ...) is `offset + i * strides[0] + j * strides[1] + ...` elements after this
-  /// one's first. It must lie inside this one. With no `strides` it is dense and row-major.
+  /// one's first. It must lie inside this one. With no `strides` it is dense and row-major. A view of a 4-bit dtype is
+  /// always dense, and its `offset` even.
   Tensor view(Shape shape, Shape strides = {}, index_t offset = 0,
               Location where = std::source_location::current()) const;
   /// Elements `start` to `start + size` along `axis`.
@@ -59,7 +60,8 @@ class Tensor {
       return values;
     }
   }
-  /// Copies the `size()` elements, in row-major order, to or from host memory that holds `as` values.
+  /// Copies the `size()` elements, in row-major order, to or from host memory that holds `as` values. Two of 4
+  /// bits share a byte there too.
   void read(void* values, DType as, Location where = std::source_location::current()) const;
   void write(const void* values, DType as, Location where = std::source_location::current()) const;
   /// Sets every bit of every element, which makes floats NaN, so that an element that no kernel writes stands out.

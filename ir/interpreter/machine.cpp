@@ -111,7 +111,7 @@ Region& Machine::resolve(const View& view) {
   }
   region.storage = frame->buffers.at(view->buffer.get()).get();
   for (Region::Level& level : region.levels) {
-    region.storage->refine(size_of(level.view->dtype));
+    region.storage->refine(width_in_bits(level.view->dtype));
     if (!level.view->base) {
       level.shape = region.storage->shape;
       break;
@@ -141,17 +141,17 @@ std::pair<Region*, int64_t> Machine::locate(const Place& place, Touch touch) {
 }
 
 Scalar Machine::read(const Region& region, int64_t offset, Touch touch) {
-  if (!region.storage->read_only) check(*region.storage, offset, size_of(region.dtype), touch);
-  return Scalar::read(region.storage->address(offset), region.dtype);
+  if (!region.storage->read_only) check(*region.storage, offset, width_in_bits(region.dtype), touch);
+  return region.storage->read(offset, region.dtype);
 }
 
 void Machine::write(const Region& region, int64_t offset, Scalar value, Touch touch) {
   Storage& storage = *region.storage;
   if (storage.read_only)
     fail(where, "`{}` is an input, so it cannot be written; declare it inout", storage.buffer->name);
-  check(storage, offset, size_of(region.dtype), touch);
+  check(storage, offset, width_in_bits(region.dtype), touch);
   if (touch == Touch::write && !storage.published.empty()) storage.published.erase(offset);
-  convert(value, region.dtype).write(storage.address(offset));
+  storage.write(offset, convert(value, region.dtype));
 }
 
 Scalar Machine::update(const Region& region, int64_t offset, AtomicOp op, MemoryOrder order, Scalar value,

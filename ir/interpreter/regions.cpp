@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/fail.h"
 #include "ir/identity.h"
 #include "ir/interpreter/elements.h"
+#include "ir/narrow.h"
 
 namespace tilepp::ir::interpreter {
 namespace {
@@ -133,10 +135,48 @@ int64_t argmax(const Elements& source, const Lines& lines, size_t line, size_t s
   return static_cast<int64_t>(best_position - start);
 }
 
+/// A gemm's operand, each of whose elements is read times its scale, if it has one.
+class Factor {
+ public:
+  /// `depth_axis` is that of K, counted from the end.
+  Factor(Machine& machine, const View& view, const Scaling& scaling, int depth_axis)
+      : machine_(machine),
+        values_(machine, view),
+        scales_(elements_of(machine, scaling.scales, Touch::read)),
+        depth_axis_(view->rank() + depth_axis),
+        lines_(values_.shape(), depth_axis_),
+        dtype_(multiplied_type(view, scaling)) {}
+
+  const Extents& shape() const { return values_.shape(); }
+  size_t size() const { return values_.size(); }
+  void expect_shape(const Extents& expected) const { values_.expect_shape(expected); }
+
+  Scalar read(size_t i) const {
+    if (scales_.empty()) return values_.read(i);
+    const auto groups = static_cast<size_t>(scales_[0].shape()[depth_axis_]);
+    const size_t place = i / lines_.inner / (lines_.length / groups) * lines_.inner + i % lines_.inner;
+    const Scalar scale = scales_[0].read(place);
+    if (scale.dtype == f8e4m3 && scale.to_double() < 0)
+      fail(machine_.where,
+           "a scale in `{}` is {}, but tensor cores take an f8e4m3 scale as unsigned; give the sign to the elements",
+           scales_[0].region().storage->buffer->name, to_string(scale));
+    const DType wide = dtype_ == f64 ? f64 : f32;
+    return convert(apply(Op::mul, convert(values_.read(i), wide), convert(scale, wide)), dtype_);
+  }
+
+ private:
+  Machine& machine_;
+  Elements values_;
+  std::vector<Elements> scales_;
+  int depth_axis_;
+  Lines lines_;
+  DType dtype_;
+};
+
 /// Computes in `Native`, which is the C++ type of `dtype`, or for an integer the unsigned one that wraps as it does.
 template <class Native>
-std::vector<Scalar> multiply(const Elements& a, const Elements& b, const Elements& c, bool clear, DType dtype) {
-  const auto values_of = [&](const Elements& region) {
+std::vector<Scalar> multiply(const Factor& a, const Factor& b, const Elements& c, bool clear, DType dtype) {
+  const auto values_of = [&](const auto& region) {
     std::vector<Native> values(region.size());
     for (size_t i = 0; i < values.size(); ++i) convert(region.read(i), dtype).write(&values[i]);
     return values;
@@ -163,17 +203,17 @@ std::vector<Scalar> multiply(const Elements& a, const Elements& b, const Element
 }  // namespace
 
 void execute(Machine& machine, const Gemm& node) {
-  const Elements a(machine, node.a);
-  const Elements b(machine, node.b);
+  const Factor a(machine, node.a, node.a_scaling, -1);
+  const Factor b(machine, node.b, node.b_scaling, -2);
   const Elements c(machine, node.c, Touch::write);
-  const auto with_batch = [&](const Elements& operand, int64_t rows, int64_t columns) {
+  const auto with_batch = [&](const Factor& operand, int64_t rows, int64_t columns) {
     Extents shape(c.shape().begin(), c.shape().begin() + std::ssize(operand.shape()) - 2);
     shape.insert(shape.end(), {rows, columns});
     return shape;
   };
   a.expect_shape(with_batch(a, c.shape().rbegin()[1], b.shape().rbegin()[1]));
   b.expect_shape(with_batch(b, a.shape().back(), c.shape().back()));
-  const DType dtype = gemm_accumulator_type(node.a->dtype, node.b->dtype, node.c->dtype);
+  const DType dtype = accumulator_type(node);
   const auto run = dtype == f64          ? multiply<double>
                    : dtype == f32        ? multiply<float>
                    : size_of(dtype) == 8 ? multiply<uint64_t>

@@ -38,7 +38,7 @@ void execute(Machine& machine, const Allocate& node) {
   storage = std::make_shared<Storage>(node.buffer, machine.evaluate(node.buffer->shape),
                                       machine.evaluate(node.buffer->strides), nullptr, false);
   // Clearing bytes is far quicker than copying elements.
-  machine.work += storage->bytes / 1024;
+  machine.work += storage->bits / 8192;
 }
 
 Exiting execute(Machine& /*machine*/, const Exit& node) { return node.label.get(); }

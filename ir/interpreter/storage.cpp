@@ -73,9 +73,9 @@ Storage::Storage(Buffer source, Extents extents, Extents pitches, void* tensor, 
     : buffer(std::move(source)),
       shape(std::move(extents)),
       strides(std::move(pitches)),
-      granule(size_of(buffer->dtype)) {
+      granule(width_in_bits(buffer->dtype)) {
   if (count_of(shape) == 0) return;
-  bytes = multiply_add(count_of(shape), granule, 0);
+  bits = multiply_add(count_of(shape), granule, 0);
   if (tensor) {
     data = static_cast<std::byte*>(tensor);
     for (size_t axis = 0; axis < shape.size(); ++axis)
@@ -83,11 +83,11 @@ Storage::Storage(Buffer source, Extents extents, Extents pitches, void* tensor, 
   } else {
     const bool is_global = buffer->space == Space::global;
     const int64_t most_gib = is_global ? max_temporary_gib : max_tile_gib;
-    if (bytes > most_gib << 30)
+    if (bits / 8 > most_gib << 30)
       fail(buffer->where,
            "`{}` has the shape {}, but the reference interpreter gives {} at most {} GiB; make it smaller",
            buffer->name, bracketed(shape), is_global ? "a temporary" : "a tile", most_gib);
-    owned.resize(bytes);
+    owned.resize((bits + 7) / 8);
     data = owned.data();
   }
   if (!is_defined) written.resize(granules());
@@ -110,16 +110,16 @@ int64_t Storage::strided(int64_t offset) const {
 }
 
 std::string Storage::describe(int64_t offset) const {
-  const Extents index = coordinates_of(offset / size_of(buffer->dtype), shape);
+  const Extents index = coordinates_of(offset / width_in_bits(buffer->dtype), shape);
   return fmt::format("element {} of `{}`", bracketed(index), buffer->name);
 }
 
 int64_t Region::locate(std::span<const int64_t> index, const Location& where) {
-  const int64_t first = locate_byte(index, 0, where);
+  const int64_t first = locate_bit(index, 0, where);
   // An element of a wider view is inside only if all the elements under it are.
   const bool is_wider =
-      std::ranges::any_of(levels, [&](auto& level) { return size_of(level.view->dtype) < size_of(dtype); });
-  return is_wider && locate_byte(index, size_of(dtype) - 1, where) == outside ? outside : first;
+      std::ranges::any_of(levels, [&](auto& level) { return width_in_bits(level.view->dtype) < width_in_bits(dtype); });
+  return is_wider && locate_bit(index, width_in_bits(dtype) - 1, where) == outside ? outside : first;
 }
 
 std::vector<int64_t> Region::locate_all(const Location& where) {
@@ -132,7 +132,7 @@ std::vector<int64_t> Region::locate_all(const Location& where) {
   return offsets;
 }
 
-int64_t Region::locate_byte(std::span<const int64_t> index, int64_t byte, const Location& where) {
+int64_t Region::locate_bit(std::span<const int64_t> index, int64_t bit, const Location& where) {
   index_.assign(index.begin(), index.end());
   for (const Level& level : levels) {
     if (!is_inside(index_, level.shape)) {
@@ -146,15 +146,15 @@ int64_t Region::locate_byte(std::span<const int64_t> index, int64_t byte, const 
                                            : "fragment",
            buffer->name, bracketed(level.shape));
     }
-    if (level.view->base) descend(level, (&level)[1], byte);
+    if (level.view->base) descend(level, (&level)[1], bit);
   }
   int64_t element = 0;
   for (size_t axis = 0; axis < index_.size(); ++axis) element = element * storage->shape[axis] + index_[axis];
-  return element * size_of(storage->buffer->dtype) + byte;
+  return element * width_in_bits(storage->buffer->dtype) + bit;
 }
 
-/// Turns `index_`, and the `byte` within that element, into those of the level's base.
-void Region::descend(const Level& level, const Level& base, int64_t& byte) {
+/// Turns `index_`, and the `bit` within that element, into those of the level's base.
+void Region::descend(const Level& level, const Level& base, int64_t& bit) {
   if (level.view->kind == ViewNode::Kind::transpose) return std::swap(index_.back(), index_[index_.size() - 2]);
   if (level.view->kind == ViewNode::Kind::slice) {
     base_index_ = level.starts;
@@ -166,9 +166,9 @@ void Region::descend(const Level& level, const Level& base, int64_t& byte) {
   int64_t position = 0;
   for (size_t axis = 0; axis < index_.size(); ++axis)
     position = multiply_add(position, level.shape[axis], index_[axis]);
-  byte = multiply_add(position, size_of(level.view->dtype), byte);
-  unflatten(byte / size_of(base.view->dtype), base.shape, index_);
-  byte %= size_of(base.view->dtype);
+  bit = multiply_add(position, width_in_bits(level.view->dtype), bit);
+  unflatten(bit / width_in_bits(base.view->dtype), base.shape, index_);
+  bit %= width_in_bits(base.view->dtype);
 }
 
 }  // namespace tilepp::ir::interpreter

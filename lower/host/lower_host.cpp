@@ -56,7 +56,7 @@ Block take_requirements(const Block& block, const std::unordered_set<Variable>& 
 void require_aligned_atomics(const Stmt& kernel, const std::vector<Parameter>& parameters, Block& out) {
   std::unordered_map<Buffer, int> alignments;
   for (const Parameter& parameter : parameters)
-    if (parameter.tensor) alignments[parameter.tensor] = size_of(parameter.tensor->dtype);
+    if (parameter.tensor) alignments[parameter.stored()] = size_of(parameter.tensor->dtype);
   for_each_stmt({kernel}, [&](const Stmt& stmt) {
     View view;
     if (const auto* atomic = stmt.as<Atomic>()) view = std::get<Element>(atomic->place).view;

@@ -74,7 +74,7 @@ void plan_overlaps(HostProgram& program) {
   if (function.dependent_launch == DependentLaunch::across_calls) {
     earlier.any = true;
     for (const Parameter& parameter : function.parameters)
-      if (parameter.tensor) earlier.written.insert(parameter.tensor);
+      if (parameter.tensor) earlier.written.insert(parameter.stored());
     for (KernelSource& source : program.kernels) source.overlap.with_next = true;
   }
   OverlapPlanner(program.kernels).walk(function.body, earlier);

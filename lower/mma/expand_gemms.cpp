@@ -10,6 +10,7 @@
 #include "lower/mma/block_scales.h"
 #include "lower/mma/operand.h"
 #include "lower/mma/plan_tcgen05.h"
+#include "lower/mma/unpack_scaled.h"
 #include "lower/passes.h"
 #include "lower/tile/combiner.h"
 #include "lower/tile/copy.h"
@@ -83,7 +84,8 @@ class GemmExpander : public AnalyzingRewriter {
     out_ = &out;
     Gemm gemm = *stmt.as<Gemm>();
     if (gemm.a_scaling.is_set() || gemm.b_scaling.is_set()) {
-      if (use_block_scales(gemm)) return;
+      if (!use_block_scales(gemm)) append(out, rewrite_block(unpack_scaled(where_, gemm)));
+      return;
     }
     if (const std::optional<Block> loops = in_patches(gemm)) return append(out, rewrite_block(*loops));
     const auto type = tensor_core_type(gemm, lowering_.target);

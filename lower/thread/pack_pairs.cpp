@@ -132,7 +132,7 @@ class PairBuilder {
   Expr convert(const Expr& low, const Expr& high, DType to) {
     const DType from = low.dtype();
     const bool has_f8 = lowering_.target.has(feature::f8_conversions);
-    if (to == f16 && is_float(from) && size_of(from) == 1 && has_f8) return compute(Op::cast, from, {pack(low, high)});
+    if (to == f16 && (from == f8e4m3 || from == f8e5m2) && has_f8) return compute(Op::cast, from, {pack(low, high)});
     if (is_integer(from) && size_of(to) == 2) {
       const Expr bytes = size_of(from) == 1 ? loaded_pair(low, high) : Expr();
       if (Expr word = unpack_integers(where_, definition_of(low), definition_of(high), bytes, to, analyzer_, code))
@@ -182,7 +182,8 @@ class PairPacker : public AnalyzingRewriter {
 
  private:
   static bool stores_narrow_float(const Stmt& stmt) {
-    return stored_register(stmt) && is_narrow_float(stored_register(stmt)->dtype);
+    return stored_register(stmt) && is_narrow_float(stored_register(stmt)->dtype) &&
+           !is_storage_only(stored_register(stmt)->dtype);
   }
 
   static bool is_pairable(const For& loop) {

@@ -22,24 +22,30 @@ struct BitField {
   int position = 0;
   int bits = 0;
   int64_t offset = 0;
-  bool is_signed = false;
+  bool is_signed = false;  ///< Its top bit is flipped before the offset is added.
 };
 
 int mantissa_bits(DType type) { return type == f16 ? 10 : 7; }
 
-/// For `(word >> shift & mask) + offset`, within one byte.
+/// For `(word >> shift & mask) + offset` within one byte, and for the same with the field's top bit flipped.
 std::optional<BitField> as_bit_field(const Expr& value, Analyzer& analyzer) {
   const Linear sum = analyzer.linear(value, Analyzer::Names::kept);
   if (sum.terms.size() != 1 || sum.terms[0].factor != 1 || size_of(sum.terms[0].atom.dtype()) != 4) return std::nullopt;
-  const Call* masked = as_call(sum.terms[0].atom, Op::bit_and);
+  const Call* flipped = as_call(sum.terms[0].atom, Op::bit_xor);
+  const Call* masked = as_call(flipped ? flipped->operands[0] : sum.terms[0].atom, Op::bit_and);
   const auto mask = static_cast<uint64_t>(masked ? as_integer(masked->operands[1]).value_or(0) : 0);
   if (mask == 0 || !std::has_single_bit(mask + 1)) return std::nullopt;
+  if (flipped && as_integer(flipped->operands[1]) != static_cast<int64_t>(mask / 2 + 1)) return std::nullopt;
   const Call* shifted = as_call(masked->operands[0], Op::shr);
   const Division shift = divide(shifted ? as_arithmetic(shifted->operands[1], analyzer) : constant(0), 8, analyzer);
   const int64_t position = as_integer(shift.remainder).value_or(8);
   if (position + std::popcount(mask) > 8) return std::nullopt;
-  return BitField{cast(shifted ? shifted->operands[0] : masked->operands[0], u32), shift.quotient,
-                  static_cast<int>(position), std::popcount(mask), sum.constant};
+  return BitField{cast(shifted ? shifted->operands[0] : masked->operands[0], u32),
+                  shift.quotient,
+                  static_cast<int>(position),
+                  std::popcount(mask),
+                  sum.constant,
+                  flipped != nullptr};
 }
 
 BitField field_of(const Expr& value, DType type, Analyzer& analyzer) {
@@ -74,7 +80,9 @@ Expr unpack_integers(const Location& where, const Expr& low, const Expr& high, c
     const int64_t unit = int64_t{1} << (mantissa - field.position);
     if (field.position + field.bits > mantissa || std::abs(unit - field.offset) > int64_t{2} << mantissa) return {};
     mask |= ((uint64_t{1} << field.bits) - 1) << (field.position + 16 * half);
-    exponents |= (Scalar::from_integer(unit, type).bits | (field.is_signed ? 0x80 : 0)) << 16 * half;
+    exponents |=
+        (Scalar::from_integer(unit, type).bits | (field.is_signed ? 1U << (field.position + field.bits - 1) : 0))
+        << 16 * half;
     biases |= Scalar::from_integer(unit - field.offset, type).bits << 16 * half;
     selector = selector + (field.byte + (field.bits > 8 ? 0x10 + 0x40 * half : 0)) * (1 << 8 * half);
   }

@@ -31,8 +31,11 @@ class OverlapSeparator : public AnalyzingRewriter {
           *atomic, {atomic->destination}, {Use::read}, [](AtomicRegion& node) { return std::span(&node.source, 1); },
           out);
     } else if (const auto* gemm = stmt.as<Gemm>(); gemm && !can_hold(gemm->c)) {
+      std::vector<View> operands = {gemm->a, gemm->b};
+      for (const Scaling* scaling : {&gemm->a_scaling, &gemm->b_scaling})
+        operands.insert(operands.end(), scaling->scales.begin(), scaling->scales.end());
       separate(
-          *gemm, {gemm->a, gemm->b}, {gemm->clear ? Use::written : Use::updated},
+          *gemm, operands, {gemm->clear ? Use::written : Use::updated},
           [](Gemm& node) { return std::span(&node.c, 1); }, out);
     } else if (const auto* scan = stmt.as<Scan>(); scan && !is_combined_at_once(scan->sources, threads_, analyzer_)) {
       separate(

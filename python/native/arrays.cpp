@@ -63,6 +63,10 @@ const char* python_name(DType dtype) {
     case bf16: return "bfloat16";
     case f32: return "float32";
     case f64: return "float64";
+    case f4e2m1: return "float4_e2m1fn";
+    case f8e8m0: return "float8_e8m0fnu";
+    case i4: return "int4";
+    case u4: return "uint4";
   }
   throw InternalError("a dtype has no name in Python");
 }

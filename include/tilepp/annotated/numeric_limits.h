@@ -1,6 +1,6 @@
 #pragma once
 
-// std::numeric_limits of the narrow floats. Without this, each of their limits would be 0.
+// std::numeric_limits of the narrow types. Without this, each of their limits would be 0.
 
 #include <tilepp/annotated/types.h>
 
@@ -20,11 +20,13 @@ class NarrowLimits {
   static constexpr unsigned top_exponent = sign - (1U << MantissaBits);
   static constexpr unsigned largest = HasInfinity ? top_exponent - 1 : sign - 2;
 
+  /// The whole part of the decimal logarithm of 2^exponent.
+  static constexpr int decimal(int exponent) { return exponent * 30103 / 100000; }
+
+ protected:
   static constexpr Float from_bits(unsigned bits) {
     return __builtin_bit_cast(Float, static_cast<typename Pick<sizeof(Float) == 2, uint16_t, uint8_t>::type>(bits));
   }
-  /// The whole part of the decimal logarithm of 2^exponent.
-  static constexpr int decimal(int exponent) { return exponent * 30103 / 100000; }
 
  public:
   static constexpr bool is_specialized = true;
@@ -61,6 +63,42 @@ class NarrowLimits {
   static constexpr Float signaling_NaN() noexcept { return from_bits(HasInfinity ? top_exponent + 1 : sign - 1); }
 };
 
+/// Most of f4e2m1's limits follow the same rules, but its top encoding is a number.
+class Float4Limits : public NarrowLimits<float4_e2m1, 2, 1, false> {
+ public:
+  static constexpr bool has_quiet_NaN = false;
+
+  static constexpr float4_e2m1 max() noexcept { return from_bits(7); }
+  static constexpr float4_e2m1 lowest() noexcept { return from_bits(15); }
+  static constexpr float4_e2m1 epsilon() noexcept { return denorm_min(); }
+  static constexpr float4_e2m1 round_error() noexcept { return denorm_min(); }
+  static constexpr float4_e2m1 infinity() noexcept { return max(); }
+};
+
+/// f8e8m0 has no sign, no zero and no subnormals.
+class ExponentLimits : public NarrowLimits<float8_e8m0, 8, 0, false> {
+ public:
+  static constexpr bool is_signed = false;
+  static constexpr int min_exponent = -126;
+  static constexpr int min_exponent10 = -38;
+  static constexpr int max_exponent = 128;
+
+  static constexpr float8_e8m0 min() noexcept { return from_bits(0); }
+  static constexpr float8_e8m0 lowest() noexcept { return min(); }
+  static constexpr float8_e8m0 denorm_min() noexcept { return min(); }
+};
+
+template <class Integer, bool IsSigned>
+class NibbleLimits : public std::numeric_limits<typename Pick<IsSigned, int8_t, uint8_t>::type> {
+ public:
+  static constexpr int digits = 4 - IsSigned;
+  static constexpr int digits10 = IsSigned ? 0 : 1;
+
+  static constexpr Integer min() noexcept { return __builtin_bit_cast(Integer, uint8_t{IsSigned ? 8 : 0}); }
+  static constexpr Integer max() noexcept { return __builtin_bit_cast(Integer, uint8_t{IsSigned ? 7 : 15}); }
+  static constexpr Integer lowest() noexcept { return min(); }
+};
+
 }  // namespace tilepp::annotated::builtin
 
 template <>
@@ -75,3 +113,13 @@ class std::numeric_limits<tilepp::annotated::float8_e4m3>
 template <>
 class std::numeric_limits<tilepp::annotated::float8_e5m2>
     : public tilepp::annotated::builtin::NarrowLimits<tilepp::annotated::float8_e5m2, 5, 2, true> {};
+template <>
+class std::numeric_limits<tilepp::annotated::float4_e2m1> : public tilepp::annotated::builtin::Float4Limits {};
+template <>
+class std::numeric_limits<tilepp::annotated::float8_e8m0> : public tilepp::annotated::builtin::ExponentLimits {};
+template <>
+class std::numeric_limits<tilepp::annotated::int4_t>
+    : public tilepp::annotated::builtin::NibbleLimits<tilepp::annotated::int4_t, true> {};
+template <>
+class std::numeric_limits<tilepp::annotated::uint4_t>
+    : public tilepp::annotated::builtin::NibbleLimits<tilepp::annotated::uint4_t, false> {};

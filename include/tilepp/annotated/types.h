@@ -61,7 +61,7 @@ struct Pick<false, A, B> {
 template <class E>
 concept Scalar = requires(E value, void (*take)(double)) { take(value); };
 
-enum class Format { f16, bf16, f8e4m3, f8e5m2 };
+enum class Format { f16, bf16, f8e4m3, f8e5m2, f4e2m1, f8e8m0, i4, u4 };
 
 /// A float of 16 or 8 bits. Two of one type give that type; with anything else it acts as a `float`.
 template <Format F>
@@ -90,6 +90,23 @@ NarrowFloat<F> operator*(NarrowFloat<F> a, NarrowFloat<F> b);
 template <Format F>
 NarrowFloat<F> operator/(NarrowFloat<F> a, NarrowFloat<F> b);
 
+/// A type that only holds values. In arithmetic it acts as a `Wide`, which is `float` or `int`.
+template <Format F, class Wide>
+class StorageOnly {
+ public:
+  StorageOnly() = default;
+  StorageOnly(Scalar auto value);
+  operator Wide() const;
+
+  StorageOnly& operator+=(Scalar auto other) { return *this = Wide(*this) + other; }
+  StorageOnly& operator-=(Scalar auto other) { return *this = Wide(*this) - other; }
+  StorageOnly& operator*=(Scalar auto other) { return *this = Wide(*this) * other; }
+  StorageOnly& operator/=(Scalar auto other) { return *this = Wide(*this) / other; }
+
+ private:
+  [[maybe_unused]] uint8_t bits_;
+};
+
 template <class E>
 inline constexpr bool is_narrow = false;
 template <Format F>
@@ -104,7 +121,7 @@ using Plain = typename Pick<is_dim<E>, index_t, E>::type;
 template <class A, class B>
 using Common = decltype(Plain<A>() + Plain<B>());
 template <class E>
-using Floating = typename Pick<is_integer<E>, double, E>::type;
+using Floating = typename Pick<is_integer<E>, double, Common<E, E>>::type;
 
 /// What `T.address_of` gives.
 struct Address {};
@@ -291,9 +308,14 @@ using half = builtin::NarrowFloat<builtin::Format::f16>;
 using bfloat16 = builtin::NarrowFloat<builtin::Format::bf16>;
 using float8_e4m3 = builtin::NarrowFloat<builtin::Format::f8e4m3>;
 using float8_e5m2 = builtin::NarrowFloat<builtin::Format::f8e5m2>;
+using float4_e2m1 = builtin::StorageOnly<builtin::Format::f4e2m1, float>;
+using float8_e8m0 = builtin::StorageOnly<builtin::Format::f8e8m0, float>;
+using int4_t = builtin::StorageOnly<builtin::Format::i4, int>;
+using uint4_t = builtin::StorageOnly<builtin::Format::u4, int>;
 
+// Without an initializer, Clang blames its instantiation for the constants that stand before it in the same call.
 template <class E>
-inline constexpr Type<E> type_of;
+inline constexpr Type<E> type_of = {};
 
 inline constexpr Type<bool> boolean;
 inline constexpr Type<int8_t> i8;
@@ -310,5 +332,9 @@ inline constexpr Type<half> f16;
 inline constexpr Type<bfloat16> bf16;
 inline constexpr Type<float> f32;
 inline constexpr Type<double> f64;
+inline constexpr Type<float4_e2m1> f4e2m1;
+inline constexpr Type<float8_e8m0> f8e8m0;
+inline constexpr Type<int4_t> i4;
+inline constexpr Type<uint4_t> u4;
 
 }  // namespace tilepp::annotated

@@ -1,0 +1,98 @@
+#include "lower/mma/unpack_scaled.h"
+
+#include "analysis/region.h"
+#include "ir/build.h"
+#include "ir/narrow.h"
+#include "lower/mma/operand.h"
+#include "lower/narrow/codes.h"
+
+namespace tilepp::lower {
+
+using namespace ir;
+
+namespace {
+
+/// Unpacked tiles larger than this would take the room of the loads' stages.
+constexpr int64_t max_unpacked_bytes = 48 << 10;
+constexpr int64_t least_unpacked_depth = 32;
+
+View turned_over(const View& view) { return view->kind == ViewNode::Kind::transpose ? view->base : transposed(view); }
+
+/// An operand and its scales, seen as (X, K).
+class ScaledOperand {
+ public:
+  ScaledOperand(const View& operand, const Scaling& scaling, bool is_b)
+      : scaling_(scaling), values_(is_b ? turned_over(operand) : operand) {
+    if (scaling.is_set()) scales_ = is_b ? turned_over(scaling.scales[0]) : scaling.scales[0];
+  }
+
+  /// Only a scaled operand is sure to have a static shape.
+  int64_t depth() const { return scales_ ? extent_of(values_, 1) * (is_packed(scaling_.element_type) ? 2 : 1) : 0; }
+  int64_t bytes_per_step() const { return scales_ ? extent_of(values_, 0) * size_of(dtype()) : 0; }
+  bool is_in_fragment() const { return values_->buffer->space == Space::fragment; }
+
+  /// `length` elements along K from `start`, which is even, as a plain operand. Null `start` stands for all of K.
+  View part(const Location& where, const Expr& start, int64_t length, Block& out) const {
+    if (!scales_)
+      return start ? sliced(values_, {{constant(0), values_->shape[0]}, {start, constant(length)}}) : values_;
+    // The tile lies as the operand does, so that both are walked in order.
+    const bool is_k_major = as_integer(normalize(values_).strides[1]) == 1;
+    std::vector<int64_t> shape = {extent_of(values_, 0), length};
+    if (!is_k_major) std::swap(shape[0], shape[1]);
+    const View tile = whole(allocate(where, values_->buffer->name + "_unpacked", Space::shared, dtype(), shape, out));
+    const Indices at(2);
+    const Expr value =
+        element(at.values[is_k_major ? 0 : 1], (start ? start : constant(0)) + at.values[is_k_major ? 1 : 0]);
+    out.push_back(at.parallel(where, tile->shape, {AccessPtr(tile, writes).store(where, at.values, value)}));
+    return is_k_major ? tile : transposed(tile);
+  }
+
+ private:
+  DType dtype() const { return scaled_type(scaling_.element_type, scaling_.scale_type); }
+
+  Expr element(const Expr& x, const Expr& k) const {
+    const auto read = [&](const View& view, const Expr& position) {
+      return AccessPtr(view, reads).load({x, position}, constant(0, view->dtype));
+    };
+    const DType type = scaling_.element_type;
+    const Expr value = is_packed(type) ? value_of_code(nibble_of(read(values_, k / 2), k % 2), type) : read(values_, k);
+    const int64_t group = std::max<int64_t>(depth() / std::max<int64_t>(extent_of(scales_, 1), 1), 1);
+    const DType wide = dtype() == f64 ? f64 : f32;
+    Expr scale = cast(reinterpret(read(scales_, k / group), scaling_.scale_type), wide);
+    // Block-scaled instructions ignore this sign.
+    if (scaling_.scale_type == f8e4m3) scale = call(Op::abs, {scale});
+    return cast(value, wide) * scale;
+  }
+
+  const Scaling& scaling_;
+  View values_;
+  View scales_;
+};
+
+}  // namespace
+
+Block unpack_scaled(const Location& where, const Gemm& gemm) {
+  const ScaledOperand a(gemm.a, gemm.a_scaling, false);
+  const ScaledOperand b(gemm.b, gemm.b_scaling, true);
+  const int64_t depth = std::max(a.depth(), b.depth());
+  int64_t length = depth;
+  if (is_whole_fragment(gemm.c) && gemm.c->dtype == accumulator_type(gemm) && !a.is_in_fragment() &&
+      !b.is_in_fragment())
+    while (length % (2 * least_unpacked_depth) == 0 &&
+           length * (a.bytes_per_step() + b.bytes_per_step()) > max_unpacked_bytes)
+      length /= 2;
+
+  const Variable part = make_variable("part");
+  const Expr start = length < depth ? Expr(part) * length : Expr();
+  Block body;
+  const View left = a.part(where, start, length, body);
+  const View right = turned_over(b.part(where, start, length, body));
+  body.push_back(make(where, Gemm{left, right, gemm.c, gemm.clear && !start, gemm.tf32, gemm.hints}));
+  if (!start) return body;
+  Block out;
+  if (gemm.clear) out.push_back(make(where, Fill{gemm.c, constant(0, gemm.c->dtype)}));
+  out.push_back(counted_loop(where, part, constant(depth / length), std::move(body)));
+  return out;
+}
+
+}  // namespace tilepp::lower
