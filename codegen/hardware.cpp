@@ -176,8 +176,8 @@ Assembly assemble(const TensorCopy& node) {
     assembly.inputs.push_back(node.barrier);
     assembly.text =
         with_cache_hint(node.cache,
-                        fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}",
-                                    rank, node.multicasts ? ".multicast::cluster" : ""),
+                        fmt::format("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{}", rank,
+                                    node.is_local ? "cta" : "cluster", node.multicasts ? ".multicast::cluster" : ""),
                         fmt::format("[%0], {}, [%{}]{}", box, 2 + rank, node.multicasts ? ", 3" : ""));
   } else {
     const bool adds = node.kind == TensorCopy::Kind::add;
@@ -193,7 +193,9 @@ Assembly assemble(const BulkCopy& node) {
   const std::string operands = fmt::format("[%0], [%1], {}", node.bytes);
   if (!node.barrier)
     return {with_cache_hint(node.cache, "cp.async.bulk.global.shared::cta.bulk_group", operands), {node.to, node.from}};
-  return {with_cache_hint(node.cache, "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes",
+  return {with_cache_hint(node.cache,
+                          fmt::format("cp.async.bulk.shared::{}.global.mbarrier::complete_tx::bytes",
+                                      node.is_local ? "cta" : "cluster"),
                           operands + ", [%2]"),
           {node.to, node.from, node.barrier}};
 }

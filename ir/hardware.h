@@ -172,7 +172,10 @@ struct TensorCopy {
   bool multicasts = false;  ///< To the same place in both blocks of the cluster.
   Cache cache = Cache::normal;
   Expr descriptor;  ///< The address of the encoded map, once that is a parameter of the kernel.
-  TILEPP_FIELDS(kind, tensor, map, coordinates, tile, barrier, multicasts, cache, descriptor)
+  /// A load names the block's own shared memory, not the cluster's. Without multicast, ptxas makes a call of the
+  /// latter.
+  bool is_local = false;
+  TILEPP_FIELDS(kind, tensor, map, coordinates, tile, barrier, multicasts, cache, descriptor, is_local)
 };
 
 /// Brings an encoded map into the cache in which a TensorCopy looks for it. [prefetch]
@@ -189,7 +192,8 @@ struct BulkCopy {
   int bytes;
   Expr barrier;
   Cache cache = Cache::normal;
-  TILEPP_FIELDS(to, from, bytes, barrier, cache)
+  bool is_local = false;  ///< As in TensorCopy.
+  TILEPP_FIELDS(to, from, bytes, barrier, cache, is_local)
 };
 
 // Tensor cores.

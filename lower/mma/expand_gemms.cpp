@@ -18,7 +18,6 @@
 namespace tilepp::lower {
 
 using namespace ir;
-using Source = Digit::Source;
 using Family = MmaInstruction::Family;
 
 namespace {
@@ -331,10 +330,10 @@ class GemmExpander : public AnalyzingRewriter {
 
   GemmPlan plan_for_warps(const Gemm& gemm, DType type, bool promotes) const {
     const WarpGrid grid = choose_warp_grid(gemm, type, groups_, lowering_.group.size / warp_size);
-    const std::vector<Digit> row_digits = {{Source::lane, 8, 4},
-                                           {Source::reg, 2},
-                                           {Source::reg, tiles_in(extent_of(gemm.c, 0), 16 * grid.down)},
-                                           {Source::warp, grid.down, warp_size}};
+    const std::vector<Digit> row_digits = {{Digit::Source::lane, 8, 4},
+                                           {Digit::Source::reg, 2},
+                                           {Digit::Source::reg, tiles_in(extent_of(gemm.c, 0), 16 * grid.down)},
+                                           {Digit::Source::warp, grid.down, warp_size}};
     return {accumulator_layout(row_digits, extent_of(gemm.c, 1), grid, warp_size), 0, promotes};
   }
 
@@ -382,11 +381,11 @@ class GemmExpander : public AnalyzingRewriter {
       const int piece = widest_piece(gemm.b, columns / across, type, held);
       if (piece == 0) continue;
       adopt_operands(gemm.a, 64, gemm.b, piece, lowering_);
-      const std::vector<Digit> row_digits = {{Source::lane, 8, 4},
-                                             {Source::reg, 2},
-                                             {Source::warp, 4, warp_size},
-                                             {Source::reg, static_cast<int>(rows / 64 / down)},
-                                             {Source::warp, down, warpgroup_size}};
+      const std::vector<Digit> row_digits = {{Digit::Source::lane, 8, 4},
+                                             {Digit::Source::reg, 2},
+                                             {Digit::Source::warp, 4, warp_size},
+                                             {Digit::Source::reg, static_cast<int>(rows / 64 / down)},
+                                             {Digit::Source::warp, down, warpgroup_size}};
       const int left = groups / down / across;
       const WarpGrid grid{down, across, may_split_depth(gemm, type, left) ? left : 1};
       return GemmPlan{accumulator_layout(row_digits, columns, grid, warpgroup_size), piece, promotes};

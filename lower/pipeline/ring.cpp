@@ -237,7 +237,7 @@ Block Ring::fill(const Block& code, const Fillers& fillers) const {
 }
 
 Block Ring::drain() const {
-  if (!multicasts_) return {};
+  if (!multicasts_ && !(lowering_->pair_rank && is_read_by_issuer_)) return {};
   Block body;
   body.push_back(on_barrier(Action::wait, empty_, filling_.stage(where_, body), fill_phase_));
   filling_.advance(where_, body, fill_phase_);

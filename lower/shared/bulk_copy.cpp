@@ -46,8 +46,10 @@ std::optional<TensorCopyPlan> plan_bulk_copy(const Location& where, const Tensor
   const bool loads = request.kind == TensorCopy::Kind::load;
   const Expr to = address_of((loads ? tile : tensor).pointer(first), by_async_proxy | starts_writing);
   const Expr from = address_of((loads ? tensor : tile).pointer(first), by_async_proxy | reads);
-  return TensorCopyPlan{
-      {}, condition, {make(where, BulkCopy{to, from, static_cast<int>(bytes), request.barrier, request.cache})}};
+  return TensorCopyPlan{{},
+                        condition,
+                        {make(where, BulkCopy{to, from, static_cast<int>(bytes), request.barrier, request.cache,
+                                              !lowering.target.has(feature::multicast)})}};
 }
 
 }  // namespace tilepp::lower

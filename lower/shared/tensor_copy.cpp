@@ -209,8 +209,16 @@ class TensorCopyPlanner {
         }
         for (Expr& coordinate : at) coordinate = cast(max(min(coordinate, far_outside), -far_outside), i32);
         const Expr tile = tile_start + cast((atoms_ ? atoms_->place(offset, size_) : offset) * size_, u32);
-        out.push_back(make(where, TensorCopy{request_.kind, tensor_, map_, std::move(at), tile, request_.barrier,
-                                             multicasts_, request_.cache}));
+        out.push_back(make(where, TensorCopy{request_.kind,
+                                             tensor_,
+                                             map_,
+                                             std::move(at),
+                                             tile,
+                                             request_.barrier,
+                                             multicasts_,
+                                             request_.cache,
+                                             {},
+                                             !lowering_.target.has(feature::multicast)}));
       }
     }
     return out;

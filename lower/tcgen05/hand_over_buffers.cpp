@@ -86,7 +86,12 @@ class HandOver : public Rewriter {
 
   Block in_turns(const Block& block, const Buffer& buffer) {
     buffer_ = buffer;
-    return rewrite_block(block);
+    Block out = rewrite_block(block);
+    // A block may not end while the other one of its pair can still signal it.
+    const Location& where = buffer->where;
+    if (lowering_.pair_rank)
+      out.push_back(guarded(where, issuer_was_last_, {in_each_thread(where, {await_done(where)})}));
+    return out;
   }
 
  private:
@@ -238,7 +243,8 @@ void hand_over_buffers(Lowering& lowering) {
   setup.declarations.push_back(
       in_first_warp({make(where, TensorAllocate{false, barrier_at(cell, constant(0)), columns, in_pair}),
                      make(where, Fence{Fence::Kind::before_sync})}));
-  setup.afterwards = {make(where, Let{base, load(pointer_to(cell, constant(0)))})};
+  setup.afterwards = {make(where, Fence{Fence::Kind::after_sync}),
+                      make(where, Let{base, load(pointer_to(cell, constant(0)))})};
   lowering.replace_body(std::move(body));
   add_setup(std::move(setup), lowering);
 }

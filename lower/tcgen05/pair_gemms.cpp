@@ -37,6 +37,10 @@ const char* add_half(const TileGemm& gemm, const Lowering& lowering, HalfTiles& 
 }
 
 const char* find_halves(const Lowering& lowering, HalfTiles& halves) {
+  // Only the producer stays until the other block has stopped signalling its rings.
+  const KernelOptions& options = lowering.kernel().options;
+  if (options.tma && (!options.warp_specialize || options.threads + warpgroup_size > max_block_threads))
+    return "a producer warp";
   const Outline outline(lowering.kernel().body);
   const auto gemm_at = [&](int node) {
     const auto* gemm = outline[node].stmt.as<TileGemm>();

@@ -109,12 +109,18 @@ bool split_off(const Outline& outline, int first, Lowering& lowering) {
                           : outline.rebuild(node, for_issuer));
   };
   const Block role = {make(lowering.where(), Scope{end, outline.rebuild_children(Outline::root, for_issuer)})};
+  // The issuer's code comes before the block's, so the tiles are declared before both.
+  Block tiles;
   const Outline::Emit for_block = [&](int node, Block& out) {
+    const Stmt& stmt = outline[node].stmt;
     if (node == first)
       out.push_back(make(lowering.where(), Threads{make_variable("thread"), Cloner().rewrite_block(role), 1, true}));
-    if (!as_issuers(outline[node].stmt)) out.push_back(outline.rebuild(node, for_block));
+    const bool is_tile = stmt.as<Allocate>() && stmt.as<Allocate>()->buffer->space == Space::shared;
+    if (!as_issuers(stmt)) (is_tile ? tiles : out).push_back(outline.rebuild(node, for_block));
   };
-  lowering.replace_body(outline.rebuild_children(Outline::root, for_block));
+  const Block body = outline.rebuild_children(Outline::root, for_block);
+  append(tiles, body);
+  lowering.replace_body(std::move(tiles));
   return true;
 }
 

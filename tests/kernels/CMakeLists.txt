@@ -6,6 +6,7 @@ tilepp_add_test(kernels
     access_test.cpp
     array.cpp
     atomics_test.cpp
+    blackwell_test.cpp
     block_test.cpp
     checks_test.cpp
     copy_test.cpp

@@ -134,7 +134,7 @@ struct Runner::Backend {
 };
 
 Runner::Runner(Program program, const RunOptions& options) : program_(std::move(program)) {
-  if (options.compiled) keep_export(program_);
+  if (options.compiled) keep_export(program_, options.only_arch ? options.only_arch : "");
   const auto add = [&](Backend backend) { backends_.push_back(std::make_unique<Backend>(std::move(backend))); };
   const DeviceKind chosen = chosen_device();
   if (options.reference && (chosen == DeviceKind::automatic || chosen == DeviceKind::reference))
@@ -142,6 +142,7 @@ Runner::Runner(Program program, const RunOptions& options) : program_(std::move(
   if (!options.compiled || chosen == DeviceKind::reference) return;
   DeviceOptions device{.kind = on_gpu() ? DeviceKind::gpu : DeviceKind::simulator,
                        .resident_blocks = options.resident_blocks};
+  if (options.only_arch && !on_gpu()) device.arch = options.only_arch;
   const std::string name = on_gpu() ? "the GPU" : "the simulator";
   for (int seed = 1; seed <= options.seeds; ++seed, ++device.seed)
     add({fmt::format("{}, seed {}", name, seed), device});

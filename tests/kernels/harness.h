@@ -43,6 +43,7 @@ struct RunOptions {
   int resident_blocks = 0;  ///< As in DeviceOptions.
   /// Also compiles for these. Of them, a GPU runs only sm_80's code, which any can.
   std::array<const char*, 3> other_archs = {};
+  const char* only_arch = nullptr;  ///< If set, the simulator runs this one instead of sm_90a.
 };
 inline constexpr RunOptions thorough{.thorough = true};
 

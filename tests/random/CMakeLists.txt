@@ -30,8 +30,9 @@ target_link_libraries(random_programs PRIVATE tilepp_random)
 
 add_test(NAME random.run COMMAND random_programs run 0 40)
 add_test(NAME random.skim COMMAND random_programs skim 40 100)
+add_test(NAME random.tensor_memory COMMAND random_programs skim 0 40 sm_100a)
 add_test(NAME random.census COMMAND random_programs census 0 400)
-set_tests_properties(random.run random.skim random.census PROPERTIES LABELS random TIMEOUT 600)
+set_tests_properties(random.run random.skim random.tensor_memory random.census PROPERTIES LABELS random TIMEOUT 600)
 set_tests_properties(random.census PROPERTIES
   FAIL_REGULAR_EXPRESSION " 0 (architecture|copy to|grid|host|instruction|kernel|region|shuffle|tensor):")
 

@@ -22,7 +22,8 @@ KernelOptions choose_options(Scene& scene) {
           .overlap = dice.percent(95),
           .ping_pong = dice.percent(90),
           .stage_results = dice.percent(92),
-          .balanced = dice.percent(8)};
+          .balanced = dice.percent(8),
+          .tensor_memory = !scene.style.is_tall || dice.percent(97)};
 }
 
 Shape choose_grid(Scene& scene, const KernelOptions& options) {

@@ -14,6 +14,8 @@ struct Recipe {
   uint64_t seed = 0;
   /// The keys of steps to drop, and of sizes to halve, once for each halving.
   std::multiset<uint64_t> cuts = {};
+  /// If set, the program is for this architecture, and more likely to suit its tensor cores.
+  const char* arch = nullptr;
 };
 
 struct Case {

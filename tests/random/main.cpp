@@ -12,11 +12,12 @@ namespace tilepp::fuzz {
 namespace {
 
 constexpr const char* usage =
-    R"(usage: random_programs MODE FIRST COUNT     checks a range of seeds, and shrinks its first failure
-       random_programs show MODE SEED       checks one program, shrinks it if it fails, and prints it as a test
-       random_programs census FIRST COUNT   counts the programs that have each feature
-       random_programs print SEED...        prints a source file of tests for tests/random/printed.h
+    R"(usage: random_programs MODE FIRST COUNT [ARCH]   checks a range of seeds, and shrinks its first failure
+       random_programs show MODE SEED [ARCH]     checks one program, shrinks it if it fails, and prints it as a test
+       random_programs census FIRST COUNT        counts the programs that have each feature
+       random_programs print SEED...             prints a source file of tests for tests/random/printed.h
 MODE is run; or skim, in which NVRTC optimizes less and does not assemble; or lower, which stops at CUDA text.
+With ARCH, every program is for that architecture, and most have gemms that suit it.
 )";
 
 using Words = std::span<char*>;
@@ -30,22 +31,22 @@ std::string test_of(const Recipe& recipe) {
   return print_test(generate(recipe).trial, fmt::format("Seed{}", recipe.seed));
 }
 
-bool show(Mode mode, uint64_t seed) {
-  const Verdict verdict = check({seed}, mode);
+bool show(Mode mode, const Recipe& whole) {
+  const Verdict verdict = check(whole, mode);
   const auto fails_alike = [&](const Recipe& smaller) { return check(smaller, mode).kind == verdict.kind; };
-  const Recipe recipe = verdict.failed() ? shrink({seed}, fails_alike) : Recipe{seed};
+  const Recipe recipe = verdict.failed() ? shrink(whole, fails_alike) : whole;
   if (verdict.failed()) fmt::print("// {}\n", check(recipe, mode).message);
   fmt::print("{}", test_of(recipe));
   return !verdict.failed();
 }
 
-bool check_range(Mode mode, uint64_t first, uint64_t count) {
+bool check_range(Mode mode, uint64_t first, uint64_t count, const char* arch) {
   std::vector<uint64_t> failures;
   uint64_t too_large = 0;
   std::vector<uint64_t> serialized;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     if (seed > first && seed % 100 == 0) fmt::print(stderr, "at seed {}\n", seed);
-    const Verdict verdict = check({seed}, mode);
+    const Verdict verdict = check({.seed = seed, .arch = arch}, mode);
     too_large += verdict.kind == Verdict::Kind::too_large ? 1 : 0;
     if (verdict.is_serialized) serialized.push_back(seed);
     if (!verdict.failed()) continue;
@@ -56,7 +57,7 @@ bool check_range(Mode mode, uint64_t first, uint64_t count) {
              failures.size(), too_large);
   if (mode == Mode::run)
     fmt::print(stderr, "ptxas serialized wgmma in {}: {}\n", serialized.size(), fmt::join(serialized, " "));
-  if (!failures.empty()) show(mode, failures[0]);
+  if (!failures.empty()) show(mode, {.seed = failures[0], .arch = arch});
   return failures.empty();
 }
 
@@ -83,11 +84,12 @@ bool print_source(Words seeds) {
 bool run_command(Words words) {
   const std::string_view command = words.empty() ? "" : words[0];
   if (command == "print") return print_source(words.subspan(1));
-  if (words.size() != 3) throw std::invalid_argument(usage);
-  if (command == "show") return show(mode_named(words[1]), std::stoull(words[2]));
+  if (words.size() != 3 && words.size() != 4) throw std::invalid_argument(usage);
+  const char* arch = words.size() == 4 ? words[3] : nullptr;
+  if (command == "show") return show(mode_named(words[1]), {.seed = std::stoull(words[2]), .arch = arch});
   const uint64_t first = std::stoull(words[1]);
   const uint64_t count = std::stoull(words[2]);
-  return command == "census" ? take_census(first, count) : check_range(mode_named(command), first, count);
+  return command == "census" ? take_census(first, count) : check_range(mode_named(command), first, count, arch);
 }
 
 }  // namespace

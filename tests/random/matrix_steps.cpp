@@ -13,6 +13,8 @@ using Supply = Callback<Tile(index_t, index_t)>;
 DType operand_type(Scene& scene) { return scene.dice.percent(93) ? scene.style.operand : scene.dtype(); }
 
 index_t result_rows(Scene& scene) {
+  if (scene.style.is_tall && scene.style.is_tidy)
+    return scene.shrinkable(scene.dice.among({64, 128, 128, 128, 128, 256}));
   return scene.style.is_tidy && scene.dice.percent(90)
              ? scene.shrinkable(scene.dice.among({64, 64, 64, scene.kernel().threads > 128 ? 128 : 64}))
              : scene.extent();
@@ -24,6 +26,7 @@ index_t depth_of_product(Scene& scene) {
 }
 
 index_t result_columns(Scene& scene) {
+  if (scene.style.is_tall && scene.dice.percent(40)) return scene.shrinkable(scene.dice.among({32, 32, 64, 128}));
   return std::max<index_t>(scene.extent(), scene.style.is_tidy && scene.dice.percent(80) ? 16 : 1);
 }
 

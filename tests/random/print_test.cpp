@@ -32,7 +32,8 @@ std::string spelling_of(const KernelOptions& options) {
          option("cluster", options.cluster, 1) + option("tma", options.tma, true) +
          option("warp_specialize", options.warp_specialize, true) + option("overlap", options.overlap, true) +
          option("ping_pong", options.ping_pong, true) + option("stage_results", options.stage_results, true) +
-         option("balanced", options.balanced) + "}";
+         option("balanced", options.balanced) + option("min_blocks", options.min_blocks) +
+         option("tensor_memory", options.tensor_memory, true) + "}";
 }
 
 std::string spelling_of(const Number& number) {

@@ -33,6 +33,7 @@ struct Style {
   bool has_empty_tensors;
   bool is_host_program;  ///< Otherwise it is one kernel.
   DType operand;         ///< Of most gemms.
+  bool is_tall = false;  ///< Results often have the 128 rows of tcgen05.
 };
 
 /// One of several turns, such as a block or a loop's trip, from 0.
