@@ -166,7 +166,7 @@ class GemmExpander : public AnalyzingRewriter {
     return std::ranges::any_of(lowering_.fragment_layouts, [&](const auto& entry) {
       return groups_.are_connected(entry.first, a->buffer) &&
              static_shape(entry.first->shape) == static_shape(a->shape) && entry.second.axes[1].size() > 1 &&
-             entry.second.axes[1].back().source == Source::warp;
+             entry.second.axes[1].back().source == Digit::Source::warp;
     });
   }
 
