@@ -20,7 +20,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 RESULTS = ROOT / "build/peers/results"
 TILEPP_SIDE = ROOT / os.environ["BUILD"] / "bench/tilepp_side"
-ARCHS = ["sm_80", "sm_90a"]
+ARCHS = ["sm_80", "sm_90a", "sm_100a"]
 
 
 def ask(folder: Path, *command: str | Path) -> Json:
@@ -66,8 +66,12 @@ def read_sass(folder: Path, kernel: str, counts: Json) -> Json:
     code = sass.disassemble(folder / "kernel.cubin")
     registers, stack = sass.resources(folder / "kernel.cubin")
     if workload.steps:
-        products = counts["tensor_flops"] // (2 * workload.steps * workload.warps)
-        loops = sass.step_path(code, products, counts["warps_in_block"] - workload.warps, workload.warps)
+        if any(map(sass.Instruction.is_tcgen05_mma, code)):
+            issued = counts["matrix_instructions"] / workload.steps
+            loops = sass.role_paths(code, issued, workload.scores, counts["warps_in_block"], workload.warps)
+        else:
+            products = counts["tensor_flops"] // (2 * workload.steps * workload.warps)
+            loops = sass.step_path(code, products, counts["warps_in_block"] - workload.warps, workload.warps)
         hot = sum(len(trip) * share for trip, share in loops)
         (folder / "hot.sass").write_text("".join(sass.listing(trip, share) for trip, share in loops))
     else:
@@ -125,13 +129,15 @@ def main() -> int:
     def chosen(names: list[str]) -> list[str]:
         return [name for name in names if name.lower() in options.only] or names
 
-    jobs = [(c, k, a) for k in chosen(list(WORKLOADS)) for a in chosen(ARCHS) for c in chosen(table.COMPILERS)]
+    cases = [(kernel, arch) for kernel, workload in WORKLOADS.items() for arch in workload.archs]
+    wanted = [(k, a) for k, a in cases if k in chosen(list(WORKLOADS)) and a in chosen(ARCHS)]
+    jobs = [(compiler, *case) for case in wanted for compiler in chosen(table.COMPILERS)]
     for compiler, kernel, arch in (progress := tqdm(jobs, leave=False, disable=None)):
         progress.set_description(f"{compiler}'s {kernel} for {arch}")
         # The models' kernels would make the run several times as long.
         measure(compiler, kernel, arch, options.repeats if kernel in BASIC else 0)
 
-    shown = [(k, a) for k in WORKLOADS for a in ARCHS if options.update or any(job[1:] == (k, a) for job in jobs)]
+    shown = cases if options.update else wanted
     rows = {(WORKLOADS[kernel].title, arch): kept_figures(kernel, arch) for kernel, arch in shown}
     text, misses = table.render(rows)
     print(f"{text}\n\n{misses} targets missed")

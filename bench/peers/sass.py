@@ -31,6 +31,18 @@ class Instruction(NamedTuple):
             return 16 * 8 * 16
         return math.prod(map(int, self.modifiers.split(".")[1].split("x"))) // 4 if self.opcode == "HGMMA" else 0
 
+    def is_tcgen05_mma(self) -> bool:
+        return self.opcode.startswith("UTC") and self.opcode.endswith("MMA")
+
+    def cells(self) -> int:
+        """Of tensor memory, that each thread loads."""
+        if self.opcode != "LDTM" or "t16_t31" in self.modifiers:  # That is the second half of a load.
+            return 0
+        repeats = re.search(r"\.x(\d+)", self.modifiers)
+        return (4 if "256bit" in self.modifiers else 2 if "128bit" in self.modifiers else 1) * int(
+            repeats[1] if repeats else 1
+        )
+
     def work(self) -> int:
         """More than 0 for what a whole tile cannot skip. Global accesses go by their width."""
         if self.opcode in ("LDG", "STG", "LDGSTS"):
@@ -40,7 +52,7 @@ class Instruction(NamedTuple):
         is_needed = (
             self.opcode in ("HMMA", "HGMMA", "SHFL", "BAR", "RED", "REDG", "UTMAREDG") or ".ARRIVE" in self.modifiers
         )
-        return int(is_needed)
+        return int(is_needed or self.opcode in ("LDTM", "STTM", "UTCBAR", "UTCCP") or self.is_tcgen05_mma())
 
 
 Code = list[Instruction]
@@ -132,6 +144,42 @@ def step_path(code: Code, step_products: int, fetching_warps: int, warps: int) -
     # One warp is enough for TMA, while all of them take part in cp.async.
     busy = fetching_warps if count(trip, "LDGSTS") else 1
     return [*multiplying, (trip, in_a_step / count(trip, "UTMALDG", "LDGSTS") * busy / warps)]
+
+
+def role_paths(code: Code, issued: float, scores: int, block_warps: int, warps: int) -> list[tuple[Code, float]]:
+    """As `step_path`, for a kernel on tcgen05: each role's loop, and its runs by all warps in a step over `warps`.
+
+    A step issues that many tcgen05.mma, and takes the exponential of `scores` elements.
+    """
+
+    def exponentials(trip: Code) -> int:
+        """Without the few that rescale rows."""
+        return sum(instruction.modifiers.startswith(".EX2") for instruction in trip) // 16 * 16
+
+    def mmas(trip: Code) -> int:
+        return sum(map(Instruction.is_tcgen05_mma, trip))
+
+    def rescales(trip: Code) -> bool:
+        return bool(count(trip, "LDTM") and count(trip, "STTM")) and not exponentials(trip) and not mmas(trip)
+
+    def warps_in(trip: Code) -> int:
+        """Those that its barrier is for; one, if it has none."""
+        barriers = (instruction.operands.split(",") for instruction in trip if instruction.opcode == "BAR")
+        return max((int(words[1], 16) // 32 if words[1:] else block_warps for words in barriers), default=1)
+
+    def runs(trip: Code) -> float:
+        if exponentials(trip):
+            return scores / 32 / exponentials(trip)
+        if rescales(trip):  # Attention's sums are as many as its scores.
+            return scores / 32 / sum(map(Instruction.cells, trip))
+        # A loop that only fetches is taken to do a step in each trip.
+        return warps_in(trip) * (issued / mmas(trip) if mmas(trip) else 1)
+
+    roles: list[Callable[[Code], object]] = [mmas, lambda trip: count(trip, "UTMALDG")]
+    roles += [exponentials, rescales] if scores else []
+    trips = loops(code)
+    found = (next(filter(role, trips), None) for role in roles)
+    return [(trip, runs(trip) / warps) for trip in {trip[0].address: trip for trip in found if trip}.values()]
 
 
 def listing(trip: Code, share: float) -> str:

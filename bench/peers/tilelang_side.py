@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tilelang
+import tilelang_blackwell
 import tilelang_kernels
 import tilelang_models
 import tvm
@@ -25,11 +26,13 @@ class Compiled(NamedTuple):
 
 def compile_kernel(kernel: str, arch: str) -> Compiled:
     is_model = hasattr(tilelang_models, kernel)
-    function = getattr(tilelang_models, kernel)(arch == "sm_90a") if is_model else getattr(tilelang_kernels, kernel)()
+    basic = tilelang_blackwell if arch == "sm_100a" else tilelang_kernels
+    function = getattr(tilelang_models, kernel)(arch == "sm_90a") if is_model else getattr(basic, kernel)()
     fast_math = kernel not in ("cumsum", "gemm")
     target = tvm.target.Target({"kind": "cuda", "arch": arch})
     # With a producer, MoE's gathered tile is released after the first of the two gemms that read it, which is a race.
-    config = {"tl.enable_fast_math": fast_math, "tl.disable_warp_specialized": kernel == "moe"}
+    # On sm_100a, the producer frees tensor memory without waiting for those who use it.
+    config = {"tl.enable_fast_math": fast_math, "tl.disable_warp_specialized": kernel == "moe" or arch == "sm_100a"}
     with tvm.transform.PassContext(opt_level=3, config=config), target:
         lowered = tilelang.lower(function, target)
     options = nvrtc.default_compile_options(["--use_fast_math"] if fast_math else [])

@@ -107,12 +107,12 @@ std::string contents_of(const std::string& path) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-/// Unless launch.json says otherwise it has every check, but that of a proxy fence after cp.async, which Triton leaves
-/// out.
+/// Unless launch.json says otherwise it has every check, but those of a proxy fence after cp.async, which Triton
+/// leaves out, and of a warp's lanes in tensor memory's addresses, which TileLang does.
 Device peers_device(const std::string& arch) {
   const bool checks = Json::parse(contents_of("launch.json")).value("checks", true);
-  auto simulator =
-      std::make_unique<sim::Simulator>(sim::Options{.arch = arch, .checks = checks, .fence_cp_async = false});
+  auto simulator = std::make_unique<sim::Simulator>(
+      sim::Options{.arch = arch, .checks = checks, .fence_cp_async = false, .check_tensor_lanes = false});
   const CUdevice device = simulator->device();
   return Device(
       std::make_shared<runtime::CudaBackend>(sim::driver(), device, DeviceOptions{.arch = arch}, std::move(simulator)));
@@ -187,7 +187,10 @@ Json simulate(std::string_view kernel, const std::string& arch) {
                         {reinterpret_cast<const char*>(result.data()), 4 * result.size()});
   }
   const LaunchReport& report = reports.at(0);
-  return {{"instructions", report.warp_instructions},
+  uint64_t matrix_instructions = 0;
+  for (const LineReport& line : report.lines) matrix_instructions += line.matrix_instructions;
+  return {{"matrix_instructions", matrix_instructions},
+          {"instructions", report.warp_instructions},
           {"tensor_flops", report.tensor_flops},
           {"bytes", report.global_read_bytes + report.global_write_bytes},
           {"conflicts", report.bank_conflicts},

@@ -1,6 +1,7 @@
 """The four kernels in Triton, with the samples' tiles, warps and run-time sizes.
 
-With MAPS, which is for sm_90a, the matrix kernels' tensors are descriptors and not pointers.
+With MAPS, which is for sm_90a and later, the matrix kernels' tensors are descriptors and not pointers. SPECIALIZE is
+for sm_100a.
 """
 
 import math
@@ -32,13 +33,22 @@ def softmax(x: Tensor, y: Tensor, columns: Integer) -> None:
 
 
 @triton.jit  # type: ignore[misc]
-def gemm(a: Tensor, b: Tensor, c: Tensor, m: Integer, n: Integer, k: Integer, MAPS: tl.constexpr) -> None:
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    m: Integer,
+    n: Integer,
+    k: Integer,
+    MAPS: tl.constexpr,
+    SPECIALIZE: tl.constexpr = False,
+) -> None:
     down, across = tl.swizzle2d(tl.program_id(1), tl.program_id(0), tl.num_programs(1), tl.num_programs(0), 16)
     row = down * 128
     column = across * 256
     sums = tl.zeros((128, 256), tl.float32)
     if MAPS:
-        for start in range(0, k, 64):
+        for start in tl.range(0, k, 64, warp_specialize=SPECIALIZE):
             sums = tl.dot(a.load([row, start]), b.load([start, column]), sums)
         c.store([row, column], sums.to(tl.bfloat16))
     else:
@@ -71,7 +81,14 @@ def fetch(tensor: Tensor, first: Integer, length: Integer, heads: Integer, MAPS:
 
 @triton.jit  # type: ignore[misc]
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, out: Tensor, length: Integer, heads: Integer, MAPS: tl.constexpr
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    out: Tensor,
+    length: Integer,
+    heads: Integer,
+    MAPS: tl.constexpr,
+    SPECIALIZE: tl.constexpr = False,
 ) -> None:
     """For lengths that are whole tiles, which need no masks."""
     first = tl.program_id(0) * 128
@@ -79,7 +96,7 @@ def attention(
     peak = tl.full((128,), float("-inf"), tl.float32)
     total = tl.zeros((128,), tl.float32)
     sums = tl.zeros((128, 128), tl.float32)
-    for start in range(0, length, 128):
+    for start in tl.range(0, length, 128, warp_specialize=SPECIALIZE):
         scores = tl.dot(queries, fetch(k, start, length, heads, MAPS).T)
         new_peak = tl.maximum(peak, tl.max(scores, 1) * TO_EXPONENT)
         shrink = tl.exp2(peak - new_peak)

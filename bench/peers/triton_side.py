@@ -75,11 +75,12 @@ SETTINGS = {
 def compile_kernel(kernel: str, arch: str) -> CompiledKernel:
     setting = SETTINGS[kernel]
     function, dtypes = setting.function, setting.dtypes
-    boxes = setting.boxes if setting.boxes and arch == "sm_90a" else {}
+    boxes = setting.boxes if setting.boxes and arch != "sm_80" else {}
     signature = {name: f"*{dtypes[name]}" if name in dtypes else "i32" for name in function.arg_names}
     signature |= {name: f"tensordesc<{dtypes[name]}{box}>" for name, box in boxes.items()}
     constants = {parameter.name: parameter.default for parameter in function.params if parameter.has_default}
     constants |= {"MAPS": bool(boxes)} if setting.boxes else {}
+    constants |= {"SPECIALIZE": arch == "sm_100a"} if "SPECIALIZE" in constants else {}
     signature |= dict.fromkeys(constants, "constexpr")
     # What Triton's launcher would find out from the arguments.
     aligned = {
@@ -89,7 +90,7 @@ def compile_kernel(kernel: str, arch: str) -> CompiledKernel:
     }
     options = {"num_warps": setting.warps, "num_stages": setting.stages}
     return triton.compile(
-        ASTSource(function, signature, constants, aligned), GPUTarget("cuda", int(arch[3:5]), 32), options
+        ASTSource(function, signature, constants, aligned), GPUTarget("cuda", int(arch[3:].rstrip("a")), 32), options
     )
 
 

@@ -24,6 +24,9 @@ class Workload(NamedTuple):
     """Of the main loop, in all blocks. A row kernel has none."""
     warps: int = 8
     """Those of a block that multiply."""
+    archs: tuple[str, ...] = ("sm_80", "sm_90a")
+    scores: int = 0
+    """Those whose exponential a step takes."""
 
     def tensors(self) -> tuple[Tensors, Tensors]:
         """Random elements are multiples of 1/64 in [-2, 2), which every dtype here holds exactly."""
@@ -95,6 +98,7 @@ def moe(random: Random) -> tuple[Tensors, Tensors]:
     return {"x": x, "gate": gate, "up": up, "token_of": token_of, "expert_of": expert_of}, {"hidden": hidden}
 
 
+WITH_BLACKWELL = ("sm_80", "sm_90a", "sm_100a")
 ROWS = {"x": [8, 4096], "y": [8, 4096]}
 BASIC = {
     "cumsum": Workload("Row cumsum", {"rows": 8}, ROWS, 0, row_cumsum),
@@ -106,6 +110,7 @@ BASIC = {
         2**-8,
         gemm,
         steps=64,
+        archs=WITH_BLACKWELL,
     ),
     "attention": Workload(
         "Attention",
@@ -114,6 +119,8 @@ BASIC = {
         2e-3,
         attention,
         steps=32,
+        archs=WITH_BLACKWELL,
+        scores=128 * 128,
     ),
 }
 MODELS = {
