@@ -1,6 +1,10 @@
 #include "lower/mma/block_scales.h"
 
+#include <numeric>
+#include <utility>
+
 #include "analysis/region.h"
+#include "ir/rewrite.h"
 #include "lower/mma/operand.h"
 
 namespace tilepp::lower {
@@ -9,18 +13,61 @@ using namespace ir;
 
 namespace {
 
+/// The lanes of a warp that take neighbouring words of one row.
+int lanes_in_a_row(int64_t groups) { return static_cast<int>(std::gcd<int64_t>(groups / scale_piece_groups, 8)); }
+
+int64_t tile_span(int64_t rows, int64_t groups) {
+  return (scale_piece_start(rows, groups, constant(0), constant(groups)).as<Scalar>()->integer() + 127) / 128 * 128;
+}
+
 std::shared_ptr<const TileOrder> order_of_pieces(int64_t rows, int64_t groups) {
   const Variable row = make_variable("row");
   const Variable group = make_variable("group");
   const Expr r = row;
-  const Expr g = group;
-  const Expr piece = g / scale_piece_groups * (rows / scale_piece_rows) + r / scale_piece_rows;
-  const Expr place = piece * (scale_piece_rows * scale_piece_groups) + r % 32 * 16 + r / 32 % 4 * 4 + g % 4;
+  const Expr place = scale_piece_start(rows, groups, r, group) + r % 32 * 16 + r / 32 % 4 * 4 + Expr(group) % 4;
   return std::make_shared<const TileOrder>(
-      TileOrder{{{row, group}, place}, {rows, groups}, rows * groups, scale_piece_groups});
+      TileOrder{{{row, group}, place}, {rows, groups}, tile_span(rows, groups), scale_piece_groups});
+}
+
+/// Whether the program reaches the tile in elements that a piece would tear apart.
+bool has_wide_accesses(const Buffer& tile, const Block& program) {
+  struct Finder : Rewriter {
+    View rewrite_view(const View& view) override { return note(view->buffer, view->dtype), view; }
+    Place rewrite_place(const Place& place) override {
+      return note(buffer_of(place), dtype_of(place)), Rewriter::rewrite_place(place);
+    }
+    void note(const Buffer& buffer, DType dtype) {
+      if (size_of(dtype) > scale_piece_groups) widely_accessed.insert(buffer);
+    }
+    std::unordered_set<Buffer> widely_accessed;
+  } finder;
+  finder.rewrite_block(program);
+  return finder.widely_accessed.contains(tile);
 }
 
 }  // namespace
+
+Expr scale_piece_start(int64_t rows, int64_t groups, const Expr& row, const Expr& group) {
+  const int64_t gap = 128 / lanes_in_a_row(groups) % 128;
+  return group / scale_piece_groups * (rows * scale_piece_groups + gap) +
+         row / scale_piece_rows * (scale_piece_rows * scale_piece_groups);
+}
+
+std::optional<Layout> layout_of_scale_copy(const Parallel& loop, const Buffer& tile, const Lowering& lowering) {
+  using Source = Digit::Source;
+  if (!is_in_scale_pieces(tile, lowering)) return std::nullopt;
+  const std::vector<int64_t>& shape = lowering.tile_orders.at(tile)->shape;
+  if (static_shape(loop.extents) != std::vector{shape[0], shape[1] / scale_piece_groups}) return std::nullopt;
+  const int across = lanes_in_a_row(shape[1]);
+  const int warps = std::gcd(lowering.group.size / warp_size, 4 * across);
+  Layout layout{{{{Source::lane, 8 / across, across},
+                  {Source::warp, warps, warp_size},
+                  {Source::reg, 4 * across / warps},
+                  {Source::lane, 4, 8}},
+                 {{Source::lane, across, 1}}}};
+  for (auto& digits : layout.axes) std::erase_if(digits, [](const Digit& digit) { return digit.size == 1; });
+  return layout;
+}
 
 const char* objection_to_block_scales(const Gemm& gemm) {
   const Scaling& a = gemm.a_scaling;
@@ -47,22 +94,30 @@ const char* objection_to_block_scales(const Gemm& gemm) {
   return nullptr;
 }
 
+bool is_in_scale_pieces(const Buffer& tile, const Lowering& lowering) {
+  const auto found = lowering.tile_orders.find(tile);
+  if (found == lowering.tile_orders.end() || found->second->shape.size() != 2) return false;
+  return found->second->place == order_of_pieces(found->second->shape[0], found->second->shape[1])->place;
+}
+
 View arrange_scales(const Location& where, const View& scales, Lowering& lowering, Block& out) {
-  const View own = scales->kind == ViewNode::Kind::transpose && scales->base->kind == ViewNode::Kind::transpose
-                       ? scales->base->base
-                       : scales;
+  const bool is_turned_twice =
+      scales->kind == ViewNode::Kind::transpose && scales->base->kind == ViewNode::Kind::transpose;
+  View tile = is_turned_twice ? scales->base->base : scales;
+  const Buffer own = tile->buffer;
   const std::vector<int64_t> shape = *static_shape(scales->shape);
-  const auto order = lowering.target.has(feature::tcgen05) ? order_of_pieces(shape[0], shape[1]) : nullptr;
-  const auto earlier = lowering.tile_orders.find(own->buffer);
-  const bool is_arranged = earlier != lowering.tile_orders.end() && order && earlier->second->place == order->place;
-  View tile = own;
-  if (own->base || own->buffer->space != Space::shared ||
-      (lowering.swizzles.contains(own->buffer) && !is_arranged && (order || lowering.is_reordered(own->buffer)))) {
-    tile = whole(allocate(where, own->buffer->name, Space::shared, own->dtype, shape, out));
-    out.push_back(make(where, Copy{own, tile, constant(0, own->dtype)}));
+  const bool wants_pieces = lowering.target.has(feature::tcgen05);
+  const bool suits = wants_pieces ? is_in_scale_pieces(own, lowering) ||
+                                        (!lowering.swizzles.contains(own) && !has_wide_accesses(own, lowering.program))
+                                  : lowering.alignment_of(own) >= scale_piece_groups;
+  if (tile->base || own->space != Space::shared || !suits) {
+    const View given = std::exchange(tile, whole(allocate(where, own->name, Space::shared, scales->dtype, shape, out)));
+    out.push_back(make(where, Copy{given, tile, constant(0, tile->dtype)}));
   }
-  lowering.swizzles.try_emplace(tile->buffer);
-  if (order) lowering.tile_orders.try_emplace(tile->buffer, order);
+  if (wants_pieces) {
+    lowering.swizzles.try_emplace(tile->buffer);
+    lowering.tile_orders.try_emplace(tile->buffer, order_of_pieces(shape[0], shape[1]));
+  }
   return tile;
 }
 

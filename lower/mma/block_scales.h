@@ -3,7 +3,8 @@
 // Gemms whose scales the tensor cores apply: MXFP8, MXFP4 and NVFP4. Scales are seen as (X, groups), like operands.
 //
 // tcgen05.cp wants their tile in pieces of 128 rows and 4 groups. A piece has 32 lines of 16 bytes, and line `l` has
-// the rows `l`, `l + 32`, `l + 64` and `l + 96`. The pieces of the same groups follow each other.
+// the rows `l`, `l + 32`, `l + 64` and `l + 96`. The pieces of the same groups follow each other. A gap before the
+// next four groups puts those in other banks, so that a warp can copy whole rows of scales without conflicts.
 
 #include "lower/lowering.h"
 
@@ -17,6 +18,14 @@ const char* objection_to_block_scales(const ir::Gemm& gemm);
 
 /// The scales in a tile that the target's instructions can read: their own if that can be one, or else a copy.
 ir::View arrange_scales(const Location& where, const ir::View& scales, Lowering& lowering, ir::Block& out);
+
+bool is_in_scale_pieces(const ir::Buffer& tile, const Lowering& lowering);
+
+/// Where the piece that holds (row, group) starts, in a tile of that many rows and groups.
+ir::Expr scale_piece_start(int64_t rows, int64_t groups, const ir::Expr& row, const ir::Expr& group);
+/// For a loop that copies a word of scales in each iteration; nothing unless it fills such a tile.
+std::optional<ir::Layout> layout_of_scale_copy(const ir::Parallel& loop, const ir::Buffer& tile,
+                                               const Lowering& lowering);
 
 /// Of one row, in the 32 bytes of K that an instruction takes.
 int scales_per_step(const ir::TileGemm& gemm);

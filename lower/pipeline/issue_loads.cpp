@@ -8,6 +8,7 @@
 #include "ir/fail.h"
 #include "ir/visit.h"
 #include "lower/layout/loop_summary.h"
+#include "lower/mma/block_scales.h"
 #include "lower/pipeline/async_copy.h"
 #include "lower/shared/tensor_copy.h"
 #include "lower/thread/distribute.h"
@@ -28,6 +29,12 @@ int64_t iterations_of(const Parallel& loop) { return as_integer(product(loop.ext
 int piece_bytes(const Parallel& loop) {
   const auto copy = std::ranges::find_if(loop.body, &Stmt::as<AsyncCopy>);
   return copy == loop.body.end() ? 0 : copy->as<AsyncCopy>()->to.as<AddressOf>()->bytes;
+}
+
+std::optional<Layout> layout_for_scales(const Parallel& loop, const Lowering& lowering) {
+  const auto copy = std::ranges::find_if(loop.body, &Stmt::as<AsyncCopy>);
+  if (copy == loop.body.end()) return std::nullopt;
+  return layout_of_scale_copy(loop, buffer_of(copy->as<AsyncCopy>()->to.as<AddressOf>()->place), lowering);
 }
 
 LayoutWishes wishes_of_pieces(const Parallel& loop) {
@@ -62,7 +69,8 @@ class LoadIssuer : public AnalyzingRewriter {
   void issue_copy(const Location& where, const Copy& copy, Block& out) {
     const bool is_plain = copy.source->dtype == copy.destination->dtype && is_zero_bits(copy.fill);
     const Stmt loop = copy_loop(where, copy, copy.destination->shape);
-    if (!options_.barrier || !is_plain || copy.source->buffer->space != Space::global)
+    if (!options_.barrier || !is_plain || copy.source->buffer->space != Space::global ||
+        is_in_scale_pieces(copy.destination->buffer, lowering_))
       return out.push_back(counted(by_threads(loop, copy.hints.cache)));
 
     const bool multicasts = std::ranges::count(options_.multicast_tiles, copy.destination->buffer) > 0;
@@ -124,19 +132,21 @@ class LoadIssuer : public AnalyzingRewriter {
 
 class AsyncCopyLayouts : public Rewriter {
  public:
-  explicit AsyncCopyLayouts(int threads) : threads_(threads) {}
+  explicit AsyncCopyLayouts(const Lowering& lowering) : lowering_(lowering) {}
 
   Expr rewrite_expr(const Expr& expr) override { return expr; }
 
   void rewrite_stmt(const Stmt& stmt, Block& out) override {
     if (!stmt.as<Parallel>() || piece_bytes(*stmt.as<Parallel>()) == 0) return out.push_back(rewrite_fields(stmt));
     Parallel loop = *stmt.as<Parallel>();
-    loop.layout = choose_layout(*static_shape(loop.extents), wishes_of_pieces(loop), threads_);
+    loop.layout =
+        layout_for_scales(loop, lowering_)
+            .value_or(choose_layout(*static_shape(loop.extents), wishes_of_pieces(loop), lowering_.group.size));
     out.push_back(make(stmt.where(), std::move(loop)));
   }
 
  private:
-  int threads_;
+  const Lowering& lowering_;
 };
 
 }  // namespace
@@ -147,10 +157,13 @@ IssuedLoads issue_loads(const Block& loads, const IssueOptions& options, Lowerin
   return std::move(issuer.issued);
 }
 
-Block lay_out_async_copies(const Block& code, int threads) { return AsyncCopyLayouts(threads).rewrite_block(code); }
+Block lay_out_async_copies(const Block& code, const Lowering& lowering) {
+  return AsyncCopyLayouts(lowering).rewrite_block(code);
+}
 
 Layout producer_layout(const Stmt& stmt, bool is_fallback, Lowering& lowering) {
   const Parallel& loop = *stmt.as<Parallel>();
+  if (std::optional<Layout> layout = layout_for_scales(loop, lowering)) return *layout;
   const bool is_asynchronous = piece_bytes(loop) > 0;
   const LayoutWishes wishes = is_asynchronous ? wishes_of_pieces(loop) : summarize(stmt, lowering).wishes;
   std::vector<int64_t> tile = *static_shape(loop.extents);

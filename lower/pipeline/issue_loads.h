@@ -35,7 +35,7 @@ struct IssuedLoads {
 IssuedLoads issue_loads(const ir::Block& loads, const IssueOptions& options, Lowering& lowering);
 
 /// `code`, with a layout for each loop of cp.async.
-ir::Block lay_out_async_copies(const ir::Block& code, int threads);
+ir::Block lay_out_async_copies(const ir::Block& code, const Lowering& lowering);
 
 /// A layout for a Parallel loop in `code`, with few enough accesses at a time for a producer's registers. A loop that
 /// `is_fallback` seldom runs, and gets fewest.

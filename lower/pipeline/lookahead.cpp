@@ -27,7 +27,7 @@ Stmt await_copies(const Location& where, int pending, std::vector<Buffer> tiles)
 }
 
 Block start_copies(const Block& loads, Lowering& lowering) {
-  return lay_out_async_copies(issue_loads(loads, {}, lowering).code, lowering.group.size);
+  return lay_out_async_copies(issue_loads(loads, {}, lowering).code, lowering);
 }
 
 /// Whether a trip may end with a wgmma running: its operands are in memory, and no other work needs its result.
@@ -185,8 +185,7 @@ class LoopExpander {
     if (prefetch.issuer == Issuer::all_threads)
       return start_copies(selector_for(stage_).rewrite_block(prefetch.body), lowering_);
     Ring& ring = *std::ranges::find(rings_, prefetch.tiles, &Ring::tiles);
-    const Block code =
-        ring.fill(lay_out_async_copies(ring.issue(prefetch.body, {}).code, lowering_.group.size), fillers());
+    const Block code = ring.fill(lay_out_async_copies(ring.issue(prefetch.body, {}).code, lowering_), fillers());
     return {make(where_, Acquire{{}, code})};
   }
 

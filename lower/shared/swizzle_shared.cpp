@@ -10,6 +10,7 @@
 #include "ir/visit.h"
 #include "lower/decisions.h"
 #include "lower/layout/layout_function.h"
+#include "lower/mma/block_scales.h"
 #include "lower/passes.h"
 #include "lower/shared/swizzle_atoms.h"
 
@@ -272,7 +273,8 @@ void swizzle_shared(Lowering& lowering) {
     // The user's layout may be too fine for a view of wider elements.
     if ((1 << entry->second.base) < use.widest) entry->second = {};
     const auto order = lowering.tile_orders.find(tile);
-    if (order != lowering.tile_orders.end() && (use.is_addressed || order->second->run_bytes < use.widest))
+    if (order != lowering.tile_orders.end() && !is_in_scale_pieces(tile, lowering) &&
+        (use.is_addressed || order->second->run_bytes < use.widest))
       order->second = std::make_shared<const TileOrder>(row_major_order(*order->second));
   }
   if (!lowering.tile_orders.empty() ||

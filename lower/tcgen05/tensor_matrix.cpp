@@ -37,18 +37,24 @@ Position corner_of(const Layout& layout, Expr row_tile, const ThreadGroup& group
 }
 
 /// Appends the copies of a tile of scales to new cells, and gives the address of those.
-Expr copy_scales(const Location& where, const View& scales, bool in_pair, Block& allocations, Block& out) {
-  constexpr int piece_units = scale_piece_rows * scale_piece_groups / 16;
+Expr copy_scales(const Location& where, const View& scales, const Lowering& lowering, Block& allocations, Block& out) {
   constexpr int units_in_8_lines = 8;
-  const int64_t pieces = *as_integer(product(scales->shape)) / (scale_piece_rows * scale_piece_groups);
+  const int64_t rows = extent_of(scales, 0);
+  const int64_t groups = extent_of(scales, 1);
+  const int64_t down = rows / scale_piece_rows;
+  const int64_t pieces = down * groups / scale_piece_groups;
   const Buffer cells =
       allocate(where, scales->buffer->name, Space::tensor, u32, {1, pieces * scale_piece_columns}, allocations);
   const Variable piece = make_variable("piece");
   const Expr first = address_of(pointer_to(cells, constant(0)), reads | writes);
-  const Expr start = normalize(scales).origin / 16 + Expr(piece) * piece_units;
+  const Expr stage = normalize(scales).origin / (rows * groups);
+  const Expr start =
+      stage * (lowering.tile_orders.at(scales->buffer)->span / 16) +
+      scale_piece_start(rows, groups, Expr(piece) % down * scale_piece_rows, Expr(piece) / down * scale_piece_groups) /
+          16;
   const CopyScales copy{first + cast(Expr(piece) * scale_piece_columns, u32),
                         {descriptor_start(scales->buffer) + cast(start, u32), constant(units_in_8_lines, u32)},
-                        in_pair};
+                        static_cast<bool>(lowering.pair_rank)};
   out.push_back(written_out(where, piece, pieces, {make(where, copy)}));
   return first;
 }
@@ -121,7 +127,7 @@ Block issue_gemm(const Stmt& stmt, const TensorMatrix& accumulator, const Expr& 
     const int count = scales_per_step(gemm);
     const Expr group = Expr(step) * count;
     const auto address_of_scales = [&](const View& scales, const Expr& x) {
-      return copy_scales(where, scales, mma.in_pair, allocations, out) +
+      return copy_scales(where, scales, lowering, allocations, out) +
              cast((group / scale_piece_groups * extent_of(scales, 0) + x) / 32, u32);
     };
     mma.scales = {count, gemm.a_scaling.scale_type, address_of_scales(gemm.a_scaling.scales[0], row),
