@@ -17,7 +17,7 @@ struct Tiling {
 
 /// These give a block 99 KiB, and the others at least 163.
 inline bool has_little_shared_memory(std::string_view arch) {
-  return arch == "sm_86" || arch == "sm_89" || arch == "sm_120a";
+  return arch == "sm_86" || arch == "sm_89" || arch == "sm_120a" || arch == "sm_121a";
 }
 
 }  // namespace tilepp::samples

@@ -73,7 +73,8 @@ class Lifetimes {
         if (mask == (reads | writes) || mask == synchronizes || (threads.producers > 0 && mask == reads) ||
             threads.is_issuers || lowering_.broadcast_cells.contains(tile.buffer))
           tile.last = INT32_MAX;
-        if (mask == (by_async_proxy | starts_writing)) tile.first = 0;
+        // A gemm of one trip may still run in the next.
+        if (mask == (by_async_proxy | starts_writing) || threads.is_issuers) tile.first = 0;
       });
     });
   }

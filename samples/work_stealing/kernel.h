@@ -4,7 +4,7 @@
 
 namespace tilepp::samples {
 
-/// Adds each row's sum to `sums`, for sm_100a and sm_120a. The grid has a block for each row, but a block that has done
+/// Adds each row's sum to `sums`, from sm_100a on. The grid has a block for each row, but a block that has done
 /// its row cancels one that has not started, and takes that row too. So few blocks pay for setting up, and none idles
 /// while there is work.
 inline Program work_stealing(int columns) {

@@ -9,8 +9,8 @@ using namespace tilepp;
 
 static Device open_blackwell() {
   Device device = Device::open();
-  if (device.kind() == DeviceKind::gpu && (device.arch() == "sm_100a" || device.arch() == "sm_120a")) return device;
-  std::puts("work_stealing: this needs sm_100a or sm_120a, so it runs on the simulator");
+  if (device.kind() == DeviceKind::gpu && device.arch().starts_with("sm_1")) return device;
+  std::puts("work_stealing: this needs Blackwell, so it runs on the simulator");
   return Device::open({.kind = DeviceKind::simulator, .arch = "sm_100a", .resident_blocks = 3});
 }
 

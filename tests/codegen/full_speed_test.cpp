@@ -91,6 +91,13 @@ TEST(AtFullSpeedOnBlackwell, WorkStealing) {
   EXPECT_THAT(assembler_remarks_of(samples::work_stealing(512), "sm_100a"), IsEmpty());
 }
 
+TEST(AtFullSpeedOnBlackwell, MatrixSamples) {
+  using namespace samples;
+  for (const Program& program : {gemm(), attention(128, true), attention_backward(128, true)})
+    EXPECT_THAT(assembler_remarks_of(program, "sm_100a"), IsEmpty()) << program.name();
+  EXPECT_THAT(assembler_remarks_of(gemm(), "sm_120a"), IsEmpty());
+}
+
 TEST_P(AtFullSpeed, TileSweeps) { check(bench::tile_benchmarks(false)); }
 TEST_P(AtFullSpeed, DeviceSweeps) { check(bench::device_benchmarks(false)); }
 TEST_P(AtFullSpeed, MatrixSweeps) { check(bench::matrix_benchmarks(false)); }

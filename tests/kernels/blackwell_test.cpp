@@ -205,6 +205,24 @@ TEST_F(TensorMemory, IsFilledByTheBlocksWarpWhereResultsSteerTheGemms) {
         [&](index_t steps, const Index& at) { return sum_of(steps, at); });
 }
 
+TEST_F(TensorMemory, KeepsAnOperandsTileWhileTheNextTripUsesOthers) {
+  for (auto block : T.Kernel(1)) {
+    const Region sums = T.alloc_fragment({side, depth}, f32, "sums");
+    T.clear(sums);
+    for_each_step(count, [&](const Expr&, const Region& a_tile, const Region& b_tile) {
+      const Region turned = T.alloc_shared({depth, side}, f16, "turned");
+      const Region rows = T.alloc_fragment({side, depth}, f16);
+      T.copy(T.transposed(a_tile), turned);
+      T.copy(T.transposed(turned), rows);
+      const Region operand = T.alloc_shared({side, depth}, f16, "operand");
+      T.copy(rows, operand);
+      T.gemm(operand, b_tile, sums);
+    });
+    T.copy(sums, c);
+  }
+  check({by_one_block}, nullptr, [&](index_t steps, const Index& at) { return sum_of(steps, at); });
+}
+
 TEST(TensorMemoryLimit, LeavesTheGemmThatDoesNotFitToMmaSync) {
   const Array left = whole_numbers({128, 16}, f16, -2, 2, 1);
   const Array right = whole_numbers({16, 192}, f16, -2, 2, 2);

@@ -206,6 +206,18 @@ TEST(InKernel, SortsARunTimePartInPlace) {
   T.check();
 }
 
+TEST(InKernel, SortsAPartOfATensorOfAnySizeInPlaceOrBesideItself) {
+  for (const index_t distance : {0, 3}) {
+    TestProgram T;
+    const Array after = distance == 0 ? array_of(i32, {2, 5, 9, 7, 1, 0}) : array_of(i32, {5, 9, 2, 2, 5, 9});
+    const Region x = T.changing(array_of(i32, {5, 9, 2, 7, 1, 0}), after);
+    const Expr count = T.unknown(3);
+    const Expr start = T.unknown(distance);
+    T.add_step([&] { T.sort(x(slice(0, count)), x(slice(start, count))); });
+    T.check();
+  }
+}
+
 TEST(TopK, ReadsItsSourceLittleMoreThanTwiceForALargeK) {
   TestProgram T;
   const Array x =

@@ -38,6 +38,18 @@ TEST(Found, EveryThreadSeesAllThatAnOperationWritesToALocalArray) {
   T.check();
 }
 
+TEST(Found, AScanWithACombinerMayOverlapItsSource) {
+  constexpr index_t length = 6000;
+  TestProgram T({.threads = 32});
+  const Region x = T.changing(filled({length + 1}, i32, 1),
+                              tabulate({length + 1}, i32, [](const Index& i) { return std::max<index_t>(i[0], 1); }));
+  const Expr count = T.unknown(length);
+  const Expr start = T.unknown(1);
+  T.add_step(
+      [&] { T.scan(x(slice(0, count)), x(slice(start, count)), [](const Expr& a, const Expr& b) { return a + b; }); });
+  T.check();
+}
+
 TEST(Found, AnEmptyAxisDoesNotHideALongOne) {
   Builder T("empty_axis");
   const Region x = T.input("x", {T.dynamic("n"), 0}, i32);

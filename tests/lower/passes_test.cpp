@@ -99,6 +99,47 @@ TEST(HoistPositions, LooksUpAndDividesBeforeTheLoop) {
   }
 }
 
+TEST(HoldInTensorMemory, LoadsAnAccumulatorOnlyWhereItIsRead) {
+  const Change change = change_by("hold_in_tensor_memory", plain, "sm_100a");
+  EXPECT_THAT(change.before, HasSubstr("tcgen05 a_tile"));
+  EXPECT_THAT(change.after, has_in_order({"tensor sums: u32\\[1, 32\\]", "sums_is_zero = true", "pipelined",
+                                          "as issuer", "tensor_mma", "tensor_move 0"}));
+  EXPECT_THAT(change.after, Not(HasSubstr("tensor_move 1")));
+}
+
+TEST(HoldInTensorMemory, StoresWeightsButNotTheScoresThatMadeThem) {
+  const std::string after = change_by("hold_in_tensor_memory", chained, "sm_100a").after;
+  EXPECT_THAT(after, AllOf(HasSubstr("tensor_move 1, 2, &weights"), Not(HasSubstr("tensor_move 1, 4"))));
+}
+
+TEST(HoldInTensorMemory, KeepsTwoAccumulatorsForAPersistentBlock) {
+  EXPECT_THAT(change_by("hold_in_tensor_memory", plain, "sm_100a", true).after, HasSubstr("tensor sums: u32[2, 32]"));
+}
+
+TEST(HandOverBuffers, GivesTheIssuerOneTurnForAWholeLoop) {
+  const Change change = change_by("hand_over_buffers", plain, "sm_100a");
+  EXPECT_THAT(change.before, Not(HasSubstr("sums_ready")));
+  EXPECT_THAT(change.after, has_in_order({"tensor_allocate 0", "wait, &sums_ready", "pipelined", "tensor_mma",
+                                          "tensor_commit &sums_done", "wait, &sums_done", "tensor_move 0",
+                                          "arrive, &sums_ready", "tensor_allocate 1"}));
+}
+
+TEST(SplitIssuer, TakesTheGemmsOutOfTheBlocksCode) {
+  const Change change = change_by("split_issuer", plain, "sm_100a");
+  EXPECT_THAT(change.before, has_in_order({"as issuer", "as issuer"}));
+  EXPECT_THAT(change.after, AllOf(has_in_order({"as producer", "as issuer", "pipelined", "tensor_mma"}),
+                                  Not(has_in_order({"as issuer", "as issuer"}))));
+}
+
+TEST(CancelBlocks, LetsTheProducerAskAndEveryRoleListen) {
+  const Change change = change_by("cancel_blocks", plain, "sm_100a", true);
+  EXPECT_THAT(change.before, HasSubstr("resident_blocks"));
+  EXPECT_THAT(
+      change.after,
+      AllOf(has_in_order({"as producer", "try_cancel", "query_cancel", "as issuer", "query_cancel", "query_cancel"}),
+            Not(HasSubstr("resident_blocks"))));
+}
+
 TEST(UnrollGemms, WritesOutAShortLoop) {
   const Change change = change_by("unroll_gemms", [](Block& s) {
     for (auto k : s.T.Pipelined(4))

@@ -113,12 +113,12 @@ TEST(Device, RefusesAnArchitectureThatItsGpuCannotRun) {
 }
 
 TEST(Device, GivesAGpuThatHasNoTargetAllOfItsSharedMemory) {
-  // An sm_103 has the limits of an sm_100.
+  // An sm_110 has the limits of an sm_100.
   const sim::Simulator gpu({.arch = "sm_100a"});
   DriverTable table = sim::driver();
   table.device_get_attribute = [](int* value, CUdevice_attribute attribute, CUdevice device) {
     const CUresult result = sim::driver().device_get_attribute(value, attribute, device);
-    if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) *value = 3;
+    if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) *value = 11;
     return result;
   };
   const auto with_tile = [](index_t kibibytes) {
