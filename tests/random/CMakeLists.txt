@@ -11,6 +11,7 @@ tilepp_add_library(random
     print_test.cpp
     ranked_steps.cpp
     regions.cpp
+    scaled_steps.cpp
     scan_steps.cpp
     scene.cpp
     skim.cpp

@@ -13,6 +13,7 @@ Style choose_style(Dice& dice, const Recipe& recipe) {
   if (!style.is_signed && dice.percent(30)) style.operand = u8;
   style.is_host_program = dice.percent(style.is_tidy ? 5 : 22);
   style.is_tall = recipe.arch && target_named(recipe.arch).has(feature::tcgen05) && dice.percent(70);
+  style.has_scales = recipe.arch && dice.percent(10);
   return style;
 }
 

@@ -276,6 +276,8 @@ void gemm_step(Scene& scene) {
   finish_result(scene, sums);
 }
 
-void pipeline_step(Scene& scene) { RandomPipeline(scene).trace(); }
+void pipeline_step(Scene& scene) {
+  scene.style.has_scales&& scene.dice.percent(80) ? scaled_gemm_step(scene) : RandomPipeline(scene).trace();
+}
 
 }  // namespace tilepp::fuzz

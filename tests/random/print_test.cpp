@@ -234,7 +234,11 @@ class TestPrinter : fuzz::Speller {
   void statement(const Reduce& node) { combine(node, "reduce_", "reduce_values", option("clear", node.clear, true)); }
 
   void statement(const Gemm& gemm) {
-    line("T.gemm({}, {{.clear_accum = {}{}}});", regions({gemm.a, gemm.b, gemm.c}), gemm.clear,
+    const auto operand = [&](const View& values, const Scaling& scaling) {
+      return scaling.is_set() ? fmt::format("T.scaled({})", regions({values, scaling.scales[0]})) : region(values);
+    };
+    line("T.gemm({}, {}, {}, {{.clear_accum = {}{}}});", operand(gemm.a, gemm.a_scaling),
+         operand(gemm.b, gemm.b_scaling), region(gemm.c), gemm.clear,
          option("tf32", gemm.tf32) + option("stage", gemm.hints.stage, -1) + option("order", gemm.hints.order) +
              option("warps_along_m", gemm.hints.warps_along_m));
   }

@@ -56,12 +56,15 @@ Expr Scene::extent_of_parameter(index_t size) {
 }
 
 Region Scene::tensor(Shape shape, const Needs& needs) {
-  test::RandomTensor data{std::move(shape), needs.dtype, style.is_signed ? -needs.magnitude : 0, needs.magnitude,
-                          static_cast<unsigned>(dice.next())};
+  test::RandomTensor data{std::move(shape), needs.dtype,
+                          needs.is_positive ? 1
+                          : style.is_signed ? -needs.magnitude
+                                            : 0,
+                          needs.magnitude, static_cast<unsigned>(dice.next())};
   const Dice outer = std::exchange(dice, Dice(data.seed));
   const index_t rank = std::ssize(data.shape);
   index_t dynamic_axes = dice.percent(40) ? dice.below(64) : 0;
-  if (style.is_misaligned) data.offset = dice.below(5);
+  if (style.is_misaligned) data.offset = dice.below(5) * (width_in_bits(needs.dtype) < 8 ? 2 : 1);
   if (style.has_empty_tensors && needs.may_be_empty && rank > 0 && dice.percent(25)) {
     data.shape[dice.below(rank)] = 0;
     if (dice.percent(80)) dynamic_axes = 63;

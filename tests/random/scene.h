@@ -31,9 +31,10 @@ struct Style {
   bool is_signed;  ///< Otherwise the data start at 0, and may have unsigned dtypes.
   bool is_misaligned;
   bool has_empty_tensors;
-  bool is_host_program;  ///< Otherwise it is one kernel.
-  DType operand;         ///< Of most gemms.
-  bool is_tall = false;  ///< Results often have the 128 rows of tcgen05.
+  bool is_host_program;     ///< Otherwise it is one kernel.
+  DType operand;            ///< Of most gemms.
+  bool has_scales = false;  ///< Its pipelined loops are mostly scaled gemms.
+  bool is_tall = false;     ///< Results often have the 128 rows of tcgen05.
 };
 
 /// One of several turns, such as a block or a loop's trip, from 0.
@@ -53,6 +54,7 @@ struct Needs {
   bool may_be_empty = false;  ///< It will be sliced, so a parameter's extents do not matter.
   bool is_whole = false;      ///< Under no views or slices, but for the one that gives a visit its part.
   index_t magnitude = 3;      ///< Of a parameter's data.
+  bool is_positive = false;   ///< Its data start at 1.
 };
 
 class Scene {

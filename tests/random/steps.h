@@ -57,6 +57,7 @@ void threads_step(Scene& scene);
 
 void gemm_step(Scene& scene);
 void pipeline_step(Scene& scene);
+void scaled_gemm_step(Scene& scene);
 
 // fetch_steps.cpp
 
