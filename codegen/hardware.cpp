@@ -89,7 +89,7 @@ Assembly assemble(const Mbarrier& node) {
 /// The answer comes through the async proxy, so the fence puts it after this thread's reads of the last one.
 Assembly assemble(const TryCancel& node) {
   return {
-      fmt::format("fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 16; "
+      fmt::format("fence.proxy.async.shared::cta; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 16; "
                   "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes{}.b128 [%1], [%0];",
                   node.multicasts ? ".multicast::cluster::all" : ""),
       {node.barrier, node.answer}};

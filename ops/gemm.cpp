@@ -32,11 +32,15 @@ class GemmLauncher {
   void multiply_whole(const GemmTile& tile, const Expr& rows) const {
     const auto launch = [&](const Expr& height, int cluster) {
       const KernelOptions options{.threads = tile.threads, .persistent = target_.has(feature::tma), .cluster = cluster};
+      // Each block of a pair on tcgen05 holds only half of `b`, which leaves room for more stages.
+      GemmTile staged = tile;
+      if (cluster > 1 && target_.has(feature::tcgen05))
+        staged.stages = tile.stages * (tile.m + tile.n) / (tile.m + tile.n / 2);
       for (auto [x, y, z] : T.Kernel(T.ceildiv(shape_.n, tile.n), height, shape_.batch, options)) {
         const Region c = part(job_.c, z, y * tile.m, tile.m, x * tile.n, tile.n);
         const Region sums = T.alloc_fragment({tile.m, tile.n}, sum_, "sums");
         job_.clear ? T.clear(sums) : T.copy(c, sums);
-        accumulate(tile, z, y * tile.m, x * tile.n, 0, T.ceildiv(shape_.k, tile.k), sums);
+        accumulate(staged, z, y * tile.m, x * tile.n, 0, T.ceildiv(shape_.k, tile.k), sums);
         T.copy(sums, c);
       }
     };
