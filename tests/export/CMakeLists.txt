@@ -3,10 +3,10 @@ tilepp_configure(write_exports)
 target_link_libraries(write_exports PRIVATE tilepp::tilepp)
 
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports)
-set(headers ${exports}/first.h ${exports}/hopper.h ${exports}/library.h ${exports}/matrix.h
+set(headers ${exports}/blackwell.h ${exports}/first.h ${exports}/hopper.h ${exports}/library.h ${exports}/matrix.h
   ${exports}/second.h ${exports}/versioned.h)
 add_custom_command(OUTPUT ${headers} ${exports}/first.cu ${exports}/hopper.cu ${exports}/library.cu ${exports}/matrix.cu
-    ${exports}/second.cu ${exports}/versioned.cu
+    ${exports}/blackwell.cu ${exports}/second.cu ${exports}/versioned.cu
   COMMAND ${CMAKE_COMMAND} -E env TILEPP_CACHE_DIR=${Tilepp_BINARY_DIR}/kernel-cache $<TARGET_FILE:write_exports> ${exports}
   DEPENDS write_exports
   VERBATIM)
@@ -22,6 +22,7 @@ endforeach()
 tilepp_compile_cuda(launchers ${exports}/hopper.cu
   FLAGS -gencode=arch=compute_90a,code=compute_90a -gencode=arch=compute_89,code=compute_89 ${strict})
 tilepp_compile_cuda(launchers ${exports}/library.cu FLAGS -gencode=arch=compute_90a,code=compute_90a ${strict})
+tilepp_compile_cuda(launchers ${exports}/blackwell.cu FLAGS -gencode=arch=compute_100a,code=compute_100a ${strict})
 add_library(exported_launchers STATIC from_c.c ${launchers} ${headers})
 target_include_directories(exported_launchers PUBLIC ${exports})
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "blackwell.h"
 #include "hopper.h"
 #include "matrix.h"
 #include "second.h"
@@ -145,6 +146,29 @@ TEST(ExportedLauncher, RunsOnGpusLaterThanItsArchitecture) {
     expect_ragged_product();
     EXPECT_THAT(gpu.last_launch().kernel, EndsWith("sm_89_fast"));
   }
+}
+
+TEST(ExportedLauncher, MultipliesInTensorMemory) {
+  SimulatedGpu gpu({.arch = "sm_100a", .resident_blocks = 2});
+  for (const auto& [gemm, m, k, n] :
+       {std::tuple(host_gemm, 64, 4096, 64), std::tuple(paired_on_tcgen05, 1024, 64, 128)}) {
+    std::vector<uint16_t> a(size_t{1} * m * k);
+    std::vector<uint16_t> b(size_t{1} * k * n);
+    std::vector<uint16_t> expected;
+    // In f16's bits: each row of `a` picks one row of `b`.
+    for (size_t i = 0; i < b.size(); ++i) b[i] = 0x0400 + i % 10'007;
+    for (int row = 0; row < m; ++row) {
+      const int picked = row * 67 % k;
+      a[row * k + picked] = 0x3C00;
+      std::copy_n(&b[size_t{1} * picked * n], n, std::back_inserter(expected));
+    }
+    const OnDevice left(a);
+    const OnDevice right(b);
+    const OnDevice c(std::vector<uint16_t>(expected.size()));
+    ASSERT_EQ(gemm(left.data(), right.data(), c.data(), nullptr), 0) << blackwell_last_error();
+    EXPECT_EQ(c.values(), expected);
+  }
+  EXPECT_THAT(gpu.last_launch().kernel, testing::Not(testing::HasSubstr("sm_89")));
 }
 
 /// Returns how many questions a product of zeros puts to the driver.

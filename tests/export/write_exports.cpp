@@ -143,6 +143,26 @@ Program halve_until_small() {
   return T.finish();
 }
 
+/// Its one tile is long, so it is split along K.
+Program host_gemm() {
+  Builder T("host_gemm");
+  auto a = T.input("a", {64, 4096}, f16);
+  auto b = T.input("b", {4096, 64}, f16);
+  T.gemm(a, b, T.output("c", {64, 64}, f16), {.clear_accum = true});
+  return T.finish();
+}
+
+Program paired_on_tcgen05() {
+  Builder T("paired_on_tcgen05");
+  auto a = T.input("a", {1024, 64}, f16);
+  auto b = T.input("b", {64, 128}, f16);
+  auto c = T.output("c", {1024, 128}, f16);
+  const samples::Tiling tile = {128, 128, 32, 2, {.persistent = true, .cluster = 2}};
+  for (auto block : T.Kernel(8, tile.kernel))
+    T.copy(samples::product_tile(T, a, b, block * 128, 0, tile), c(block * 128, 0));
+  return T.finish();
+}
+
 Program increment(const char* name) {
   Builder T(name);
   auto x = T.input("x", {1}, i32);
@@ -170,6 +190,7 @@ int main(int argc, char** argv) {
       {ragged_gemm(), increment("increment"), increment("increment_early").with(DependentLaunch::across_calls)},
       {.name = "hopper", .archs = {"sm_90a"}})
       .write(argv[1]);
+  export_programs({host_gemm(), paired_on_tcgen05()}, {.name = "blackwell", .archs = {"sm_100a"}}).write(argv[1]);
   const samples::Tiling tiling = {64, 64, 32, 2, {.persistent = true, .cluster = 2}};
   export_programs({samples::gemm(f16, tiling), samples::gemm(f16, {64, 64, 32, 2, {.persistent = true}})},
                   {.name = "matrix", .archs = archs, .functions = {"paired_gemm", "lone_gemm"}})
