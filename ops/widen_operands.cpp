@@ -65,7 +65,7 @@ class OperandWidener : public lower::AnalyzingRewriter {
 
   void widen_call(ir::LibraryCall call, ir::Block& out) {
     for (ir::View& source : call.sources) {
-      if (!in_kernel_ && is_storage_only(source->dtype) && forgets_overhang(source)) refuse_overhang(source);
+      if (is_storage_only(source->dtype) && forgets_overhang(source)) refuse_overhang(source);
       widen_source(source);
     }
     for (ir::View& offsets : call.offsets) widen_source(offsets);

@@ -57,11 +57,11 @@ class ScaledOperand {
     const DType type = scaling_.element_type;
     const Expr value = is_packed(type) ? value_of_code(nibble_of(read(values_, k / 2), k % 2), type) : read(values_, k);
     const int64_t group = std::max<int64_t>(depth() / std::max<int64_t>(extent_of(scales_, 1), 1), 1);
-    const DType wide = dtype() == f64 ? f64 : f32;
-    Expr scale = cast(reinterpret(read(scales_, k / group), scaling_.scale_type), wide);
+    Expr scale = cast(reinterpret(read(scales_, k / group), scaling_.scale_type), dtype() == f64 ? f64 : f32);
     // Block-scaled instructions ignore this sign.
     if (scaling_.scale_type == f8e4m3) scale = call(Op::abs, {scale});
-    return cast(value, wide) * scale;
+    // The product's dtype holds both factors, so it is rounded once.
+    return cast(value, dtype()) * cast(scale, dtype());
   }
 
   const Scaling& scaling_;

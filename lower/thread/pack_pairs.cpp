@@ -129,10 +129,23 @@ class PairBuilder {
     return result;
   }
 
+  /// With its bits in the lowest of the exponent's, a value is too small by the difference of the two biases.
+  Expr widen_float4(const Expr& low, const Expr& high, DType to) {
+    const auto code_of = [](const Expr& value) { return cast(reinterpret(value, u8), u32); };
+    const Expr byte = bind_value(where_, "codes", call(Op::bit_or, {code_of(low), code_of(high) * 16}), code);
+    const auto in_halves = [&](int shift, int64_t mask) {
+      return call(Op::bit_and, {byte * (0x1001 << shift), constant((mask << shift) * 0x10001, u32)});
+    };
+    const Expr small = call(Op::bit_or, {in_halves(to == f16 ? 9 : 6, 7), in_halves(12, 8)});
+    const auto factor = static_cast<int64_t>(Scalar::from_double(to == f16 ? 0x1p14 : 0x1p126, to).bits);
+    return compute(Op::mul, to, {small, constant(factor * 0x10001, u32)});
+  }
+
   Expr convert(const Expr& low, const Expr& high, DType to) {
     const DType from = low.dtype();
     const bool has_f8 = lowering_.target.has(feature::f8_conversions);
     if (to == f16 && (from == f8e4m3 || from == f8e5m2) && has_f8) return compute(Op::cast, from, {pack(low, high)});
+    if (from == f4e2m1 && size_of(to) == 2) return widen_float4(low, high, to);
     if (is_integer(from) && size_of(to) == 2) {
       const Expr bytes = size_of(from) == 1 ? loaded_pair(low, high) : Expr();
       if (Expr word = unpack_integers(where_, definition_of(low), definition_of(high), bytes, to, analyzer_, code))
