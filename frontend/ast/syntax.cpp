@@ -165,6 +165,9 @@ bool is_builtin_class(const clang::QualType& type, std::string_view name) {
 bool is_operation(const clang::FunctionDecl* function) {
   if (!is_builtin(function) || function->isTrivial()) return false;
   if (!function->isDefined()) return true;
+  // The `min` and `max` of std::numeric_limits are not T's.
+  if (const auto* method = dyn_cast<clang::CXXMethodDecl>(function))
+    if (method->getParent()->getName().ends_with("Limits")) return false;
   // An operation has a body only for constant expressions, or an empty one. Any other body is a wrapper's.
   return function->getIdentifier() && operation_named(function->getName()) &&
          (function->isConstexpr() || function->hasTrivialBody());

@@ -11,6 +11,13 @@ bool is_promoted(const clang::Expr* expr, clang::CastKind kind) {
   return conversion && conversion->getCastKind() == kind && dtype_of(conversion->getType()) == f64;
 }
 
+/// To C++, a 4-bit value is the low half of a byte.
+Expr bit_cast_of(Operand bits, DType to) {
+  if (is_packed(bits.value.dtype())) bits.value = Builder::cast(Builder::reinterpret(bits, u4), u8);
+  if (is_packed(to)) bits.value = Builder::cast(Builder::reinterpret(bits, u8), u4);
+  return Builder::reinterpret(bits, to);
+}
+
 std::optional<Expr> compared(clang::BinaryOperatorKind opcode, const Operand& a, const Operand& b) {
   switch (opcode) {
     case clang::BO_LT: return a < b;
@@ -132,7 +139,7 @@ Value Translator::conversion(const clang::CastExpr* expr) {
     }
     case clang::CK_LValueToRValueBitCast: {
       const Expr bits = scalar(operand);
-      return Builder::reinterpret({bits, locate(expr)}, scalar_type(expr->getType(), locate(expr)));
+      return bit_cast_of({bits, locate(expr)}, scalar_type(expr->getType(), locate(expr)));
     }
     case clang::CK_FloatingCast:
       // As in `float y = i * 0.5`.
