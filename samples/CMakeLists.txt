@@ -23,6 +23,7 @@ foreach(name IN ITEMS
     mla_decode
     moe
     multi_round_cumsum
+    nvfp4
     paged_decode
     rms_norm
     row_cumsum

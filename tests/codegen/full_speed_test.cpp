@@ -15,6 +15,7 @@
 #include "samples/mla_decode/kernel.h"
 #include "samples/moe/kernel.h"
 #include "samples/multi_round_cumsum/kernel.h"
+#include "samples/nvfp4/kernel.h"
 #include "samples/paged_decode/kernel.h"
 #include "samples/rms_norm/kernel.h"
 #include "samples/row_cumsum/kernel.h"
@@ -67,11 +68,27 @@ class AtFullSpeed : public testing::TestWithParam<const char*> {
 
 TEST_P(AtFullSpeed, Samples) {
   using namespace samples;
-  for (const Program& program :
-       {attention(128, false), attention(128, true), fp8_gemm(), gemm(), gemm_bias_relu(f16), histogram(100),
-        int4_gemm(), linear_attention(64), multi_round_cumsum(), rms_norm(4096), row_cumsum(4096), softmax(4096),
-        gemm(f16, {64, 64, 64, 2, {}}), gemm(f16, {64, 64, 64, 4, {}}), gemm(f16, {128, 64, 64, 3, {}}), top_p(),
-        transpose(), vector_add(), window_scan(16, 64, 8, 40)}) {
+  for (const Program& program : {attention(128, false),
+                                 attention(128, true),
+                                 fp8_gemm(),
+                                 gemm(),
+                                 gemm_bias_relu(f16),
+                                 histogram(100),
+                                 int4_gemm(),
+                                 linear_attention(64),
+                                 multi_round_cumsum(),
+                                 nvfp4_gemm(),
+                                 nvfp4_quantize(),
+                                 rms_norm(4096),
+                                 row_cumsum(4096),
+                                 softmax(4096),
+                                 gemm(f16, {64, 64, 64, 2, {}}),
+                                 gemm(f16, {64, 64, 64, 4, {}}),
+                                 gemm(f16, {128, 64, 64, 3, {}}),
+                                 top_p(),
+                                 transpose(),
+                                 vector_add(),
+                                 window_scan(16, 64, 8, 40)}) {
     EXPECT_THAT(assembler_remarks_of(program, GetParam()), IsEmpty()) << program.name();
     keep_export(program, GetParam());
   }
