@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "runtime/shapes.h"
+
 namespace tilepp::python {
 
 /// DLPackExchangeAPI, a table of C functions that an array's type may have from DLPack 1.3 on. They return 0, or else
@@ -69,6 +71,10 @@ const char* python_name(DType dtype) {
     case u4: return "uint4";
   }
   throw InternalError("a dtype has no name in Python");
+}
+
+const char* array_dtype_name(DType dtype) {
+  return dtype == f4e2m1 ? "float4_e2m1fn_x2" : python_name(is_packed(dtype) ? u8 : dtype);
 }
 
 ArrayLibrary::ArrayLibrary(nb::handle type, nb::object adapter)
@@ -158,10 +164,16 @@ ArrayView ArrayLibrary::view(nb::handle array, const std::string& name, Place pl
   return exported(array, name, nb::int_(stream ? reinterpret_cast<uintptr_t>(stream) : legacy_default_stream));
 }
 
-nb::object ArrayLibrary::empty(nb::handle like, const Shape& shape, DType dtype, const std::string& name) const {
+nb::object ArrayLibrary::empty(nb::handle like, Shape shape, DType dtype, const std::string& name) const {
+  if (is_packed(dtype)) {
+    if (shape.empty() || shape.back() % 2 != 0)
+      refuse("'{}' has shape {}, but an array holds {} in pairs; make its last extent even", name,
+             runtime::to_string(shape), python_name(dtype));
+    shape.back() /= 2;
+  }
   nb::list extents;
   for (const index_t extent : shape) extents.append(extent);
-  return adapter_.attr("empty")(like, extents, python_name(dtype), name.c_str());
+  return adapter_.attr("empty")(like, extents, array_dtype_name(dtype), name.c_str());
 }
 
 void ArrayLibrary::check(nb::handle array, const std::string& name, bool written) const {

@@ -15,6 +15,8 @@ std::string name_of_place(Place place);
 
 /// As NumPy and PyTorch spell it.
 const char* python_name(DType dtype);
+/// That of an array for such a parameter. For a 4-bit dtype its elements are bytes, each of which holds a pair.
+const char* array_dtype_name(DType dtype);
 
 /// What DLPack says of an array.
 struct ArrayView {
@@ -39,7 +41,7 @@ class ArrayLibrary {
   ArrayView view(nb::handle array, const std::string& name, Place place, Stream stream,
                  const ArrayLibrary& leader) const;
   /// An uninitialized array, where `like` is.
-  nb::object empty(nb::handle like, const Shape& shape, DType dtype, const std::string& name) const;
+  nb::object empty(nb::handle like, Shape shape, DType dtype, const std::string& name) const;
 
   /// Throws if the array's memory is not all there is to it, or if it is `written` and may not be.
   void check(nb::handle array, const std::string& name, bool written) const;

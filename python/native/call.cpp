@@ -36,12 +36,27 @@ Number number_from(nb::handle object, const std::string& name) {
 
 void* first_element(const DLTensor& tensor) { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
 
+/// Whether each of the array's elements is a byte that holds two of `dtype`.
+bool holds_pairs(const DLTensor& tensor, DType dtype) {
+  return is_packed(dtype) && tensor.ndim > 0 && tensor.dtype.bits * tensor.dtype.lanes == 8;
+}
+
+bool suits(const DLTensor& tensor, DType dtype) {
+  const std::optional<DType> given = runtime::dtype_from_dlpack(tensor.dtype);
+  return given == dtype || (given == u8 && holds_pairs(tensor, dtype));
+}
+
 void describe_in(Tensor& tensor, const Device& device, const ArrayView& view, DType dtype) {
   const DLTensor& given = view.tensor;
   const std::span<const index_t> shape(given.shape, given.ndim);
   const Shape dense = given.strides ? Shape() : runtime::dense_strides({shape.begin(), shape.end()});
   const std::span<const index_t> strides(given.strides ? given.strides : dense.data(), given.ndim);
-  device.backend().borrow_into(tensor, first_element(given), shape, strides, dtype, view.is_read_only);
+  if (!holds_pairs(given, dtype))
+    return device.backend().borrow_into(tensor, first_element(given), shape, strides, dtype, view.is_read_only);
+  Shape halves(shape.begin(), shape.end());
+  Shape steps(strides.begin(), strides.end());
+  runtime::count_halves(halves, steps);
+  device.backend().borrow_into(tensor, first_element(given), halves, steps, dtype, view.is_read_only);
 }
 
 Tensor blank_tensor(const Device& device) { return device.backend().borrow(nullptr, {}, {}, u8, false); }
@@ -126,7 +141,7 @@ void Call::find_place() {
     slot.library = ArrayLibrary::of(slot.object);
     if (!slot.library)
       refuse("the argument '{}' must be an array of {}, but is a {}", parameters_[i].name,
-             python_name(parameters_[i].dtype), type_name_of(slot.object));
+             array_dtype_name(parameters_[i].dtype), type_name_of(slot.object));
     if (leader_) continue;
     first_array_ = nb::borrow(slot.object);
     leader_ = slot.library;
@@ -136,9 +151,11 @@ void Call::find_place() {
 }
 
 const Tensor& Call::borrow(const ArrayView& view, nb::handle array, const ParameterInfo& parameter) {
-  if (runtime::dtype_from_dlpack(view.tensor.dtype) != parameter.dtype)
-    refuse("the argument '{}' has dtype {}, but must have dtype {}", parameter.name, dtype_name_of(array),
-           python_name(parameter.dtype));
+  if (!suits(view.tensor, parameter.dtype))
+    refuse(
+        "the argument '{}' has dtype {}, but must have dtype {}{}", parameter.name, dtype_name_of(array),
+        array_dtype_name(parameter.dtype),
+        is_packed(parameter.dtype) ? fmt::format(", with two of {} in each byte", python_name(parameter.dtype)) : "");
   if (view.capsule.is_valid()) capsules_.push_back(view.capsule);
   if (tensor_count_ == tensors_.size()) tensors_.push_back(blank_tensor(*device_));
   describe_in(tensors_[tensor_count_], *device_, view, parameter.dtype);
@@ -213,7 +230,7 @@ void Call::allocate_output(size_t index, const Shape& shape) {
   arguments_[index].tensor = &tensor;
   // As in the simulator's own memory, an element that the kernel leaves out is then NaN.
   if (place_ == host && tensor.data() && tensor.size() > 0 && tensor.strides() == runtime::dense_strides(shape))
-    std::memset(tensor.data(), 0xFF, tensor.size() * size_of(tensor.dtype()));
+    std::memset(tensor.data(), 0xFF, runtime::byte_size(shape, tensor.dtype(), {}));
 }
 
 void* Call::allocate(size_t bytes, Stream stream) {

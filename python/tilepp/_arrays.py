@@ -69,6 +69,8 @@ class Torch(Library):
 
 
 def _dtype_in(namespace: Any, dtype: str, name: str) -> object:
+    if dtype == "float4_e2m1fn_x2":  # Only PyTorch has a dtype for pairs.
+        dtype = "uint8"
     if not hasattr(namespace, dtype):
         raise ArgumentError(f"'{name}' has dtype {dtype}, which {namespace.__name__} lacks; use PyTorch or JAX")
     return getattr(namespace, dtype)

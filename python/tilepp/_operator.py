@@ -84,26 +84,26 @@ class _Operator:
         first = given[self.tensors[0].name]
         for parameter in self.tensors:
             tensor = given[parameter.name]
-            if (tensor.dtype, tensor.dim(), tensor.device) != (
-                getattr(torch, parameter.dtype),
-                len(parameter.shape),
-                first.device,
-            ):
+            has_dtype = str(tensor.dtype).removeprefix("torch.") in parameter.array_dtypes
+            if not has_dtype or (tensor.dim(), tensor.device) != (len(parameter.shape), first.device):
                 raise ArgumentError(
                     f"the argument '{parameter.name}' is a {tensor.dtype} of rank {tensor.dim()} on {tensor.device}, "
-                    f"but must be a {parameter.dtype} of rank {len(parameter.shape)} on {first.device}"
+                    f"but must be a {parameter.array_dtypes[0]} of rank {len(parameter.shape)} on {first.device}"
                 )
         dims = self.rules.solve(given)
         for parameter in self.tensors:
-            for size, extent in zip(given[parameter.name].shape, parameter.shape, strict=True):
+            for size, extent in zip(parameter.sizes_of(given[parameter.name]), parameter.shape, strict=True):
                 message = f"the argument '{parameter.name}' must have shape {parameter.shape}"
                 torch._check(size == dims.get(extent, extent), lambda message=message: message)
-        return {
-            p.name: getattr(first, maker)(
-                [dims.get(extent, extent) for extent in p.shape], dtype=getattr(torch, p.dtype)
-            )
-            for p in self.returned
-        }
+        results = {}
+        for parameter in self.returned:
+            sizes = [dims.get(extent, extent) for extent in parameter.shape]
+            if parameter.is_packed:
+                message = f"an array holds '{parameter.name}' in pairs, so its last extent must be even"
+                torch._check(bool(sizes) and sizes[-1] % 2 == 0, lambda message=message: message)
+                sizes[-1] //= 2
+            results[parameter.name] = getattr(first, maker)(sizes, dtype=getattr(torch, parameter.array_dtypes[0]))
+        return results
 
 
 class _Gradient:

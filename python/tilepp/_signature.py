@@ -11,6 +11,9 @@ from ._errors import Error
 # A number, ("dim", name), ("scalar", name), or (operation, dtype, *operands).
 Formula = Any
 
+# The dtypes of the arrays that hold 4-bit elements, two in each byte.
+_PAIRS = {"float4_e2m1fn": ("float4_e2m1fn_x2", "uint8"), "int4": ("uint8",), "uint4": ("uint8",)}
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -27,6 +30,21 @@ class Parameter:
         """Each extent is a number, or the name of a dim."""
         return tuple(extent if isinstance(extent, int) else extent[1] for extent in self.extents)
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether its elements have 4 bits. An array's last extent then counts pairs of them."""
+        return self.dtype in _PAIRS
+
+    @property
+    def array_dtypes(self) -> tuple[str, ...]:
+        """Those that its array may have. An output gets the first."""
+        return _PAIRS.get(self.dtype, (self.dtype,))
+
+    def sizes_of(self, array: Any) -> list[Any]:
+        """The array's shape, in this parameter's elements."""
+        sizes = list(array.shape)
+        return [*sizes[:-1], 2 * sizes[-1]] if self.is_packed and sizes else sizes
+
 
 @dataclass(frozen=True)
 class ShapeRules:
@@ -40,7 +58,7 @@ class ShapeRules:
     def solve(self, arguments: Mapping[str, Any]) -> dict[Any, Any]:
         dims = {name: arguments[name] for name in self.free_dims}
         for parameter in (parameter for parameter in self.given if parameter.role != "scalar"):
-            for extent, size in zip(parameter.shape, arguments[parameter.name].shape, strict=True):
+            for extent, size in zip(parameter.shape, parameter.sizes_of(arguments[parameter.name]), strict=True):
                 if isinstance(extent, str):
                     dims.setdefault(extent, size)
         for name, formula in self.equations:

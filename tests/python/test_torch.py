@@ -29,6 +29,53 @@ def test_dtypes(dtype):
     assert_close(y.float(), x.float(), rtol=0, atol=0)
 
 
+CONVERT = """
+template <class From, class To>
+TILEPP_KERNEL void convert(In<From, 2, N> x, Out<To, 2, N> y) {
+  for (auto block : T.Kernel(1, {.threads = 32})) T.copy(x, y);
+}"""
+
+
+def converter(source, result):
+    return tilepp.kernel(PRELUDE + CONVERT, "convert", source, result)
+
+
+def test_exponents_round_as_pytorch_does():
+    x = torch.tensor([[0.7, 0.75, 1, 1.5], [3, 5, 1e-20, 1e30]], device=DEVICE)
+    y = converter(torch.float32, torch.float8_e8m0fnu)(x)
+    assert y.dtype == torch.float8_e8m0fnu
+    assert_close(y.view(torch.uint8), x.to(torch.float8_e8m0fnu).view(torch.uint8))
+    assert_close(converter(torch.float8_e8m0fnu, torch.float32)(y), y.float(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "pairs", "values"),
+    [
+        (torch.float4_e2m1fn_x2, torch.float4_e2m1fn_x2, [[0.5, 1, 1.5, 2], [6, -6, -0.5, 0]]),
+        (torch.int4, torch.uint8, [[1, 2, 3, 4], [7, -1, -7, 0]]),
+    ],
+)
+def test_the_last_extent_of_four_bit_arrays_counts_pairs(dtype, pairs, values):
+    x = torch.tensor(values, dtype=torch.float32, device=DEVICE)
+    pack, unpack = converter(torch.float32, dtype), converter(dtype, torch.float32)
+    name = str(dtype).removeprefix("torch.")
+    pack_op, unpack_op = tilepp.torch_op(f"test::pack_{name}", pack), tilepp.torch_op(f"test::unpack_{name}", unpack)
+    for packed in pack(x), pack_op(x):
+        assert packed.dtype == pairs
+        assert packed.view(torch.uint8).tolist() == [[0x21, 0x43], [0xF7, 0x09]]
+    for unpacked in unpack(packed), unpack(packed.view(torch.uint8)), unpack_op(packed):
+        assert_close(unpacked, x)
+    assert pack_op(x.to("meta")).shape == (2, 2)
+    assert unpack_op(packed.to("meta")).shape == (2, 4)
+    np.testing.assert_array_equal(pack(x.cpu().numpy()), np.uint8([[0x21, 0x43], [0xF7, 0x09]]), strict=True)
+    with pytest.raises(tilepp.ArgumentError, match="make its last extent even"):
+        pack(x[:, :3].contiguous())
+    with pytest.raises(tilepp.ArgumentError, match="in each byte"):
+        unpack(x)
+    with pytest.raises(tilepp.ArgumentError, match="a 4-bit tensor is dense"):
+        unpack(packed.view(torch.uint8).t())
+
+
 def test_views_and_mixed_libraries():
     x = random(6, 10)[1::2, 3:]
     assert_close(load("row_extremes")(x), (x.amin(1), x.amax(1)))
