@@ -57,7 +57,7 @@ TEST(Wrap, TakesThrustVectors) {
 
 template <class Format>
 void expect_like_the_language(DType dtype) {
-  for (uint64_t bits = 0; bits < uint64_t{1} << 8 * size_of(dtype); ++bits) {
+  for (uint64_t bits = 0; bits < uint64_t{1} << width_in_bits(dtype); ++bits) {
     const double value = ir::Scalar{dtype, bits}.to_double();
     ASSERT_THAT(Format::decode(bits), testing::NanSensitiveFloatEq(value)) << bits;
     const double tie = (value + ir::Scalar{dtype, bits | 1}.to_double()) / 2;
@@ -66,7 +66,7 @@ void expect_like_the_language(DType dtype) {
       ASSERT_EQ(Format::encode(near), ir::Scalar::from_double(near, dtype).bits) << near;
     }
   }
-  EXPECT_TRUE(std::isnan(Format::round(NAN)));
+  EXPECT_EQ(Format::encode(NAN), ir::Scalar::from_double(NAN, dtype).bits);
 }
 
 TEST(Export, RoundsNarrowFloatsAsTheLanguageDoes) {
@@ -74,6 +74,8 @@ TEST(Export, RoundsNarrowFloatsAsTheLanguageDoes) {
   expect_like_the_language<tilepp_launch::bf16>(bf16);
   expect_like_the_language<tilepp_launch::f8e4m3>(f8e4m3);
   expect_like_the_language<tilepp_launch::f8e5m2>(f8e5m2);
+  expect_like_the_language<tilepp_launch::f4e2m1>(f4e2m1);
+  expect_like_the_language<tilepp_launch::f8e8m0>(f8e8m0);
 }
 
 }  // namespace

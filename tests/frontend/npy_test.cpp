@@ -57,6 +57,14 @@ TEST(Npy, WritesWhatNumPyWrites) {
   EXPECT_EQ(format_npy(parse_npy(fixture("int64.npy"), bf16, "")), fixture("float32.npy"));
 }
 
+TEST(Npy, PacksAndUnpacksFourBitElements) {
+  const Array flags = parse_npy(fixture("bool.npy"), u4, "");
+  const Array bytes = parse_npy(fixture("bool.npy"), u8, "");
+  EXPECT_EQ(flags.bytes.size(), (bytes.bytes.size() + 1) / 2);
+  EXPECT_EQ(format_npy(flags), format_npy(bytes));
+  EXPECT_THAT(objection(fixture("uint8.npy"), i4), HasSubstr("holds 8 at [0, 2, 0], which does not fit i4"));
+}
+
 TEST(Npy, ReadsScalarsAndEmptyArrays) {
   const Array scalar = parse_npy(fixture("scalar.npy"), f64, "");
   EXPECT_TRUE(scalar.shape.empty());

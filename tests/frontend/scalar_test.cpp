@@ -210,6 +210,22 @@ TEST(NarrowFloats, HaveLimitsAndConstants) {
   EXPECT_THAT(limits("bfloat16"), ElementsAre(0x1.FEp127, 0x1p-126, 0x1p-133, -0x1.FEp127, 0x1p-7, INFINITY, 1, 0.5));
   EXPECT_THAT(limits("float8_e4m3"), ElementsAre(448, 0x1p-6, 0x1p-9, -448, 0.125, 448, 1, 0.5));
   EXPECT_THAT(limits("float8_e5m2"), ElementsAre(57344, 0x1p-14, 0x1p-16, -57344, 0.25, INFINITY, 1, 0.5));
+  EXPECT_THAT(limits("float4_e2m1"), ElementsAre(6, 1, 0.5, -6, 0.5, 6, 0, 0.5));
+  EXPECT_THAT(limits("float8_e8m0"), ElementsAre(0x1p127, 0x1p-127, 0x1p-127, 0x1p-127, 1, 0x1p127, 1, 0.5));
+}
+
+TEST(NarrowFloats, HaveLimitsOutsideConstantExpressions) {
+  EXPECT_THAT(after(R"(y(0) = std::numeric_limits<half>::max(); y(1) = std::numeric_limits<float8_e4m3>::min();
+                       y(2) = __builtin_bit_cast(uint8_t, float4_e2m1(-y(2)));)"),
+              testing::ElementsAre(65504, 0x1p-6, 13, 4, 5, 6, 7, 8));
+}
+
+TEST(StorageOnlyTypes, ActAsFloatOrInt) {
+  EXPECT_THAT(after(R"(int4_t n = int(y(6)); n += 2; const uint4_t u = y(7) * 3; const float4_e2m1 f = y(4);
+                       y(0) = n; y(1) = u * u; y(2) = f + f; y(3) = y(3) > 0 ? f : float4_e2m1(1);
+                       y(4) = float8_e8m0(y(5)); y(5) = T.max(n, u);
+                       y(6) = std::numeric_limits<int4_t>::min(); y(7) = std::numeric_limits<uint4_t>::max();)"),
+              testing::ElementsAre(-7, 225, 8, 4, 8, 15, -8, 15));
 }
 
 TEST(NarrowFloats, ActAsFloatsBesideOtherTypes) {

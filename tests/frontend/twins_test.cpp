@@ -8,6 +8,7 @@
 #include "samples/compaction/kernel.h"
 #include "samples/histogram/kernel.h"
 #include "samples/multi_round_cumsum/kernel.h"
+#include "samples/nvfp4/kernel.h"
 #include "samples/rms_norm/kernel.h"
 #include "samples/row_cumsum/kernel.h"
 #include "samples/softmax/kernel.h"
@@ -50,6 +51,8 @@ TEST(Twins, OfTheSamples) {
     SCOPED_TRACE(kernel);
     expect_twins(embedded, programs_of(file_request("samples/" + embedded.name() + "/annotated.cpp", {kernel}))[0]);
   }
+  for (const Program& embedded : {samples::nvfp4_quantize(), samples::nvfp4_gemm()})
+    expect_twins(embedded, programs_of(file_request("samples/nvfp4/annotated.cpp", {embedded.name()}))[0]);
 }
 
 /// A body that is valid in both languages: compiled here, and kept as text for the translator.
@@ -106,6 +109,9 @@ const SharedBody shared_bodies[] = {
            T.gemm(s, s, f, {.transpose_a = true, .clear_accum = true}); T.gemm(f, s, s, {.transpose_b = true, .tf32 = true}))
   IN_BLOCK(auto s = T.alloc_shared({2}, u64); auto words = T.alloc_shared({1}, u64);
            for (auto t : T.Threads()) { T.try_cancel(s, words(0)); k(b, 2) = T.query_cancel(s) != no_block; })
+  IN_BLOCK(auto s = T.alloc_shared({64, 64}, f4e2m1); auto e = T.alloc_shared({64, 2}, f8e8m0); auto f = T.alloc_fragment({64, 64}, f32);
+           T.copy(x(b, 0), s); T.fill(e, a); T.gemm(T.scaled(s, e), T.view(s, {64, 64}, i4), f, {.clear_accum = true});
+           y(b, 0) = T.exp(s(0, 1)) * e(0, 0); k(b, 0) = T.reinterpret(s(0, 2), u4) << T.cast(k(b, 1), u4))
   IN_BLOCK(TILEPP_SCANS(SCAN))
   IN_BLOCK(TILEPP_REDUCTIONS(REDUCTION) T.reduce_sum(x(b, all), y(b, 0), {.clear = false}))
   IN_BLOCK(T.scan(x(b, all), y(b, all), [&](auto l, auto r) { return l * a + r; }, {.exclusive = true, .identity = 1});

@@ -27,6 +27,7 @@ tilepp_add_test(kernels
     layout_test.cpp
     limits_test.cpp
     math_test.cpp
+    narrow_test.cpp
     packed_test.cpp
     pipeline_test.cpp
     random_test.cpp
@@ -34,6 +35,7 @@ tilepp_add_test(kernels
     reference_test.cpp
     regions_test.cpp
     rounding_test.cpp
+    scaled_test.cpp
     scan_test.cpp
     scheduler_test.cpp
     segments_test.cpp

@@ -15,6 +15,8 @@ struct FloatRange {
 
 FloatRange range_of(DType dtype) {
   switch (dtype) {
+    case f4e2m1: return {2, -1, 6};
+    case f8e8m0: return {1, -127, 0x1p127L};
     case f8e4m3: return {4, -9, 448};
     case f8e5m2: return {3, -16, 57344};
     case f16: return {11, -24, 65504};
@@ -26,6 +28,8 @@ FloatRange range_of(DType dtype) {
 
 Real rounded(Real value, DType dtype) {
   const FloatRange range = range_of(dtype);
+  if (dtype == f4e2m1 && std::isnan(value)) return range.highest;
+  if (dtype == f8e8m0 && !std::isnan(value)) value = std::max(std::abs(value), 0x1p-127L);
   if (std::isfinite(value) && value != 0) {
     const int last_place = std::max(std::ilogb(value) + 1 - range.digits, range.least_exponent);
     value = std::ldexp(std::nearbyint(std::ldexp(value, -last_place)), last_place);
@@ -35,7 +39,7 @@ Real rounded(Real value, DType dtype) {
 
 Real wrapped(Real value, DType dtype) {
   if (value >= lowest_of(dtype) && value <= highest_of(dtype)) return std::trunc(value);
-  const Real modulus = std::ldexp(1.0L, 8 * size_of(dtype));
+  const Real modulus = std::ldexp(1.0L, width_in_bits(dtype));
   value = std::fmod(value, modulus);
   return value < lowest_of(dtype) ? value + modulus : value > highest_of(dtype) ? value - modulus : value;
 }
@@ -71,7 +75,8 @@ Real lowest_of(DType dtype) {
 
 Real highest_of(DType dtype) {
   if (is_float(dtype)) return range_of(dtype).highest;
-  return dtype == boolean ? 1 : static_cast<Real>(~uint64_t{0} >> (64 - 8 * size_of(dtype) + is_signed_integer(dtype)));
+  return dtype == boolean ? 1
+                          : static_cast<Real>(~uint64_t{0} >> (64 - width_in_bits(dtype) + is_signed_integer(dtype)));
 }
 
 std::string to_string(const Shape& shape) {

@@ -81,6 +81,7 @@ struct Placed {
 
 Placed place(const Device& device, const Datum& datum, index_t offset) {
   const Array& array = datum.before ? *datum.before : *datum.after;
+  if (is_packed(array.dtype)) offset += offset % 2;
   index_t reach = array.size();
   index_t first = 0;  // How far the first element is above the lowest.
   if (!datum.strides.empty() && reach > 0) {

@@ -16,6 +16,7 @@ tilepp_add_library(random
     scene.cpp
     skim.cpp
     speller.cpp
+    storage_steps.cpp
     thread_steps.cpp
     tile_steps.cpp
     tiles.cpp

@@ -49,9 +49,9 @@ class Features {
 
   void inspect(const test::RandomTensor& tensor) {
     note("tensor: empty", std::ranges::count(tensor.shape, 0) > 0);
-    note("tensor: misaligned", tensor.offset * size_of(tensor.dtype) % 16 != 0);
+    note("tensor: misaligned", tensor.offset * width_in_bits(tensor.dtype) % 128 != 0);
     note("tensor: strided", !tensor.strides.empty());
-    for (DType type = boolean; type <= f64; type = static_cast<DType>(static_cast<int>(type) + 1))
+    for (DType type = boolean; type <= u4; type = static_cast<DType>(static_cast<int>(type) + 1))
       note(fmt::format("tensor: {}", name_of(type)), tensor.dtype == type);
   }
 

@@ -74,7 +74,11 @@ void block_step(Scene& scene) {
 
 }  // namespace
 
-void random_step(Scene& scene) { scene.in_kernel() ? block_step(scene) : host_step(scene); }
+void random_step(Scene& scene) {
+  // This draws nothing from the scene's dice, so the listed seeds keep their other steps.
+  if (Dice(~Dice(scene.dice).next()).percent(4)) return storage_only_step(scene);
+  scene.in_kernel() ? block_step(scene) : host_step(scene);
+}
 
 void kernel_step(Scene& scene) {
   Builder& T = scene.T;

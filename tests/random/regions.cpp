@@ -64,13 +64,13 @@ Region Scene::tensor(Shape shape, const Needs& needs) {
   const Dice outer = std::exchange(dice, Dice(data.seed));
   const index_t rank = std::ssize(data.shape);
   index_t dynamic_axes = dice.percent(40) ? dice.below(64) : 0;
-  if (style.is_misaligned) data.offset = dice.below(5) * (width_in_bits(needs.dtype) < 8 ? 2 : 1);
+  if (style.is_misaligned) data.offset = dice.below(5) * (is_packed(needs.dtype) ? 2 : 1);
   if (style.has_empty_tensors && needs.may_be_empty && rank > 0 && dice.percent(25)) {
     data.shape[dice.below(rank)] = 0;
     if (dice.percent(80)) dynamic_axes = 63;
   }
   TensorOptions options;
-  if (!needs.is_dense && rank > 0 && dice.percent(12)) {
+  if (!needs.is_dense && !is_packed(needs.dtype) && rank > 0 && dice.percent(12)) {
     const index_t spacing = style.is_tidy || dice.percent(70) ? 1 : dice.among({2, 3});
     data.strides = padded_strides(data.shape, style.is_tidy ? 16 : dice.among({1, 4, 16}), spacing);
     if (needs.use == Use::read && rank > 1 && dice.percent(10)) data.strides[0] = 0;
@@ -90,7 +90,7 @@ Region Scene::tensor(Shape shape, const Needs& needs) {
 }
 
 void Scene::annotate(const Region& tile, Memory where) {
-  if (tile.rank() == 2 && dice.percent(40)) {
+  if (tile.rank() == 2 && !is_packed(tile.dtype()) && dice.percent(40)) {
     const index_t run = dice.among({1, 2, 4});
     const Expr pitch = tile.extents()[1] + dice.among({0, 1, 4, 8});
     const bool is_by_columns = dice.percent(30);
@@ -163,10 +163,11 @@ Region Scene::view_of_other(const Shape& shape, Needs needs, int layers) {
   index_t count = count_of(shape);
   needs.is_dense = true;
   needs.may_be_empty = false;
-  if (needs.memory != Memory::parameter && type != boolean && dice.percent(40)) {
-    const int bytes = std::gcd(count * size_of(type), dice.among({1, 2, 4, 8}));
+  const index_t bits = count * width_in_bits(type);
+  if (needs.memory != Memory::parameter && type != boolean && bits % 8 == 0 && dice.percent(40)) {
+    const int bytes = std::gcd(bits / 8, dice.among({1, 2, 4, 8}));
     needs.dtype = integer_type(bytes, false);
-    count = count * size_of(type) / bytes;
+    count = bits / 8 / bytes;
     // A slice of narrower elements might start within one of ours, and its edge might cut one.
     if (bytes < size_of(type)) layers = 0;
   }

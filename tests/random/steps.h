@@ -36,6 +36,11 @@ void index_map_step(Scene& scene);
 void narrow_float_step(Scene& scene);
 void unpack_step(Scene& scene);
 
+// storage_steps.cpp
+
+/// Takes a matrix through f4e2m1, f8e8m0, i4 or u4, in a kernel or on the whole device.
+void storage_only_step(Scene& scene);
+
 // scan_steps.cpp. A `source` may hold values that have grown.
 
 /// Wide enough for its sums, as a rule.

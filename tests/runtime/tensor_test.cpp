@@ -121,6 +121,22 @@ TEST(Tensor, TakesOverADlpackTensor) {
   EXPECT_EQ(deleted, 3);
 }
 
+TEST(Tensor, CountsTheElementsOfDlpacksPairs) {
+  const Device device = compiling_device();
+  const Tensor owner = device.upload(std::vector<uint8_t>{0x21, 0x43, 0x65, 0xF7}, {4});
+  int64_t shape[] = {2, 2};
+  int64_t strides[] = {2, 1};
+  constexpr uint8_t float4_code = 17;
+  DLManagedTensor managed{{owner.data(), {kDLCUDA, 0}, 2, {float4_code, 4, 2}, shape, strides, 0}, nullptr, nullptr};
+  const Tensor pairs = device.from_dlpack(&managed);
+  EXPECT_THAT(pairs.shape(), ElementsAre(2, 4));
+  EXPECT_THAT(pairs.download<float>(), ElementsAre(0.5, 1, 1.5, 2, 3, 4, 6, -6));
+  managed.dl_tensor.dtype = {kDLInt, 4, 1};
+  EXPECT_THAT(device.from_dlpack(&managed).download<int>(), ElementsAre(1, 2, 3, 4));
+  strides[0] = 4;
+  expect_error([&] { device.from_dlpack(&managed); }, {"i4 is dense"}, __LINE__);
+}
+
 TEST(Tensor, TakesOverAVersionedDlpackTensorAndHeedsItsReadOnlyFlag) {
   const Device device = compiling_device();
   const Tensor owner = device.upload(counting(4), {4});
