@@ -87,9 +87,9 @@ void kernel_step(Scene& scene) {
   const Shape grid = choose_grid(scene, options);
   std::vector<Expr> extents;
   for (const index_t extent : grid) extents.push_back(scene.maybe_hidden(extent, scene.style.is_tidy ? 20 : 35));
-  if (dice.percent(scene.style.has_empty_tensors ? 8 : 1)) {
+  if (dice.percent(scene.style.has_empty_tensors ? 12 : 2)) {
     Expr& emptied = extents[dice.below(std::ssize(grid))];
-    emptied = scene.maybe_hidden(dice.among({0, 0, -1}), 75);
+    emptied = scene.maybe_hidden(dice.among({0, 0, -1}), 50);
   } else if (dice.percent(5)) {
     extents[0] = extents[0] - scene.below(2);
   }
