@@ -1,6 +1,6 @@
 #pragma once
 
-// The library's operations, on vectors of any length. Each source has a stride of its own.
+// The library's operations, on vectors of any length. Each source of words has a stride of its own.
 
 #include <tilepp/dsl.h>
 
@@ -31,6 +31,14 @@ inline Program odd_ones() {
   const Region x = stepped_input(T, T.dynamic("n"));
   const Region kept = T.inout("kept", {T.dynamic("room")}, i32);
   T.select(x, [](Expr value) { return (value & 1) != 0; }, kept, T.output("count", {1}, i64));
+  return T.finish();
+}
+
+inline Program requantize() {
+  Builder T("requantize");
+  const Expr n = T.dynamic("n");
+  const Region x = T.input("x", {n}, i4);
+  T.copy(x, T.output("y", {n}, f4e2m1));
   return T.finish();
 }
 

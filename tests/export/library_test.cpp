@@ -96,6 +96,15 @@ TEST_F(ExportedLibrary, Selects) {
   }
 }
 
+TEST_F(ExportedLibrary, CountsFourBitElements) {
+  const OnDevice bytes(std::vector<uint8_t>{0x21, 0xD7, 0x04, 0xAA, 0xAA, 0xAA});
+  ASSERT_EQ(requantize(bytes.data(), bytes.data() + 3, 5, nullptr), 0) << library_last_error();
+  EXPECT_THAT(bytes.values(), testing::ElementsAre(0x21, 0xD7, 0x04, 0x42, 0xD7, 0xA6));
+  ASSERT_EQ(requantize(bytes.data(), bytes.data() + 3, 6, nullptr), 0) << library_last_error();
+  EXPECT_EQ(bytes.values()[5], 0x06);
+  EXPECT_THAT(failure_after(requantize(bytes.data(), bytes.data() + 2, 5, nullptr)), testing::HasSubstr("overlap"));
+}
+
 TEST_F(ExportedLibrary, RefusesAnOutputThatIsTooSmall) {
   const Stepped x(10, 1);
   const OnDevice kept(std::vector<int>(5, -1));

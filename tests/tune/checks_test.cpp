@@ -136,6 +136,23 @@ TEST(Tune, KeepsLayoutsAndLeavesTheCallersTensorsAlone) {
   }
 }
 
+TEST(Tune, ChecksFourBitTensorsOfOddSize) {
+  const auto build = [](int amount) {
+    Builder T("add");
+    auto codes = T.inout("codes", {3, 3}, i4);
+    for (auto row : T.Kernel(3, {.threads = 32}))
+      for (auto i : T.Parallel(3)) codes(row, i) += T.if_then_else(row + i == 4, amount, 1);
+    return T.finish();
+  };
+  for (const Device& device : both_devices()) {
+    const Tensor codes = device.upload(counting(9, -4), {3, 3}, i4);
+    const Tuned best = tune(device, build, {2, 1}, {codes},
+                            {.expected = {{"codes", device.upload(counting(9, -3), {3, 3})}}, .messages = nullptr});
+    EXPECT_THAT(outcomes(best.report), ElementsAre(wrong, right));
+    EXPECT_EQ(codes.download<int>(), counting(9, -4));
+  }
+}
+
 /// Where the usual tolerance finds a difference, or -1.
 index_t difference(const std::vector<double>& result, const std::vector<double>& answer, DType dtype,
                    DType input = i32) {
