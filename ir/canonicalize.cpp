@@ -37,6 +37,7 @@ struct Usage {
   Variables read;
   Variables pinned;  ///< Read where the IR allows no load and no mutable variable.
   Variables assigned;
+  std::unordered_map<Variable, int> operand_counts;
   std::unordered_set<Label> exited;
 
   explicit Usage(const Block& block) {
@@ -47,7 +48,12 @@ struct Usage {
  private:
   void add(const Stmt& stmt) {
     const bool has_bounds = stmt.as<For>() || stmt.as<Kernel>() || stmt.as<Parallel>();
-    for_each_operand(stmt, [&](const Expr& operand) { add_variables(operand, has_bounds ? pinned : read); });
+    for_each_operand(stmt, [&](const Expr& operand) {
+      add_variables(operand, has_bounds ? pinned : read);
+      for_each_node(operand, [&](const Expr& node) {
+        if (const auto* variable = node.as<Variable>()) ++operand_counts[*variable];
+      });
+    });
     for_each_access(stmt, [&](const Place& place, unsigned /*mask*/) {
       if (const auto* element = std::get_if<Element>(&place)) add_view_variables(element->view, pinned);
     });
@@ -157,7 +163,9 @@ class Canonicalizer : public Rewriter {
     const Expr value = rewrite_expr(let.value);
     const bool movable = !value->reads_state || (moves_loads_ && !usage_.pinned.contains(let.variable) &&
                                                  holds_at_each_use(let.variable, value, rest));
-    if (movable && value->size <= max_inlined_size) {
+    const auto uses = usage_.operand_counts.find(let.variable);
+    const bool is_used_once = uses != usage_.operand_counts.end() && uses->second == 1;
+    if (movable && (is_used_once || value->size <= max_inlined_size)) {
       values_[let.variable] = value;
       return;
     }

@@ -151,7 +151,7 @@ TEST(ExportedLauncher, RunsOnGpusLaterThanItsArchitecture) {
 TEST(ExportedLauncher, MultipliesInTensorMemory) {
   SimulatedGpu gpu({.arch = "sm_100a", .resident_blocks = 2});
   for (const auto& [gemm, m, k, n] :
-       {std::tuple(host_gemm, 64, 4096, 64), std::tuple(paired_on_tcgen05, 1024, 64, 128)}) {
+       {std::tuple(&host_gemm, 64, 4096, 64), std::tuple(&paired_on_tcgen05, 1024, 64, 128)}) {
     std::vector<uint16_t> a(size_t{1} * m * k);
     std::vector<uint16_t> b(size_t{1} * k * n);
     std::vector<uint16_t> expected;

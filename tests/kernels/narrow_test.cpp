@@ -26,7 +26,7 @@ Array random_codes(const Shape& shape, DType dtype, unsigned seed = 0) {
   return mapped(codes, dtype, [&](Real code) { return value_of_code(dtype, static_cast<index_t>(code)); });
 }
 
-Array part_of(const Array& array, const Index& start, const Shape& shape, Real outside = 0) {
+Array window_of(const Array& array, const Index& start, const Shape& shape, Real outside = 0) {
   return tabulate(shape, array.dtype, [&](const Index& at) {
     const Index index = {start[0] + at[0], start[1] + at[1]};
     return array.contains(index) ? array.at(index) : outside;
@@ -55,9 +55,9 @@ TEST_P(StorageOnly, EveryCodeHasItsValueBothWays) {
     const Region y = T.expecting(converted(values, wide), "decoded", {.signed_zeros = is_float(wide)});
     T.add_step([&, y] { T.copy(codes, y); });
   }
-  const Region exact = T.given(converted(values, f32));
+  const Region wide = T.given(converted(values, f32));
   const Region encoded = T.view(T.expecting(bytes, "encoded"), {count}, dtype);
-  T.add_step([&] { T.copy(exact, encoded); });
+  T.add_step([&] { T.copy(wide, encoded); });
   T.check({.other_archs = {"sm_80", "sm_100a"}});
 }
 
@@ -88,7 +88,7 @@ TEST_P(StorageOnly, CopiesWithOddExtentsAndStarts) {
       const Array old = random_codes({4, columns}, dtype, 2);
       const Real fill = start == 4 ? least : 2;
       const Region x = T.given(source);
-      const Region y = T.changing(old, with_part(old, {1, start + 2}, part_of(source, {1, start}, {3, width}, fill)));
+      const Region y = T.changing(old, with_part(old, {1, start + 2}, window_of(source, {1, start}, {3, width}, fill)));
       const bool is_shared = (memory = rotated(memory)) != Memory::fragment;
       T.add_step([=, &T, from = start, length = width] {
         const Region tile = is_shared ? T.alloc_shared({3, length}, dtype) : T.alloc_fragment({3, length}, dtype);
@@ -110,7 +110,7 @@ TEST_P(StorageOnly, WorksInWholeDeviceOperations) {
   const Region x = T.given(values);
   T.copy(T.transposed(x),
          T.expecting(tabulate({9, 5}, dtype, [&](const Index& i) { return values.at({i[1], i[0]}); })));
-  T.reduce_min(x(all, slice(3, 20)), T.expecting(reduced(part_of(values, {0, 3}, {5, 6}), total, minimum(total), 1)));
+  T.reduce_min(x(all, slice(3, 20)), T.expecting(reduced(window_of(values, {0, 3}, {5, 6}), total, minimum(total), 1)));
   T.sort(x, T.expecting(sorted));
   const Region last = T.expecting(filled({7}, dtype, values.at({4, 7})));
   T.fill(last, T.read(x(4, 7)));
@@ -172,8 +172,8 @@ TEST(Nibbles, AreUpdatedInPlaceAndMovedOverThemselves) {
   const Array raised = mapped(values, u4, [](Real value) { return value + 3; });
   TestProgram T;
   const Region updated = T.changing(values, raised, "updated");
-  const Region odd = T.changing(values, with_part(values, {0, 1}, part_of(values, {0, 0}, {4, 14})), "odd");
-  const Region even = T.changing(values, with_part(values, {0, 2}, part_of(values, {0, 0}, {4, 14})), "even");
+  const Region odd = T.changing(values, with_part(values, {0, 1}, window_of(values, {0, 0}, {4, 14})), "odd");
+  const Region even = T.changing(values, with_part(values, {0, 2}, window_of(values, {0, 0}, {4, 14})), "even");
   const Region strided =
       T.changing(values, tabulate({4, 16}, u4, [&](const Index& i) { return i[1] % 3 == 0 ? 9 : values.at(i); }));
   for (auto block : T.Kernel(1)) {
@@ -260,7 +260,7 @@ TEST(StorageOnlySources, AreWidenedInAKernel) {
   const Region x = T.given(values);
   const Region f = T.given(floats);
   const Region sums = T.expecting(scanned(values, i32, sum(), {.axis = 1}), "sums");
-  const Region highest = T.expecting(reduced(part_of(floats, {0, 29}, {16, 3}), f32, maximum(), 1), "highest");
+  const Region highest = T.expecting(reduced(window_of(floats, {0, 29}, {16, 3}), f32, maximum(), 1), "highest");
   const Region added = T.changing(filled({16, 32}, i32, 0), converted(values, i32), "added");
   const Region products = T.expecting(gram(values, i32), "products");
   const Region float_products = T.expecting(gram(floats, f32), "float_products");

@@ -89,7 +89,7 @@ Word then(const Word& first, const Word& second) {
 constexpr uint32_t unchanged = 0x10000;
 const Monoid composition{
     unchanged, [](Real a, Real b) -> Real { return then(static_cast<uint32_t>(a), static_cast<uint32_t>(b)); }};
-const auto compose = [](Expr a, Expr b) { return then(a, b); };
+const auto chain_maps = [](Expr a, Expr b) { return then(a, b); };
 
 Array affine_maps(const Shape& shape) {
   return mapped(whole_numbers(shape, u32, 0, 0xFFFFFFFF), u32,
@@ -135,9 +135,10 @@ TEST_P(LineSize, KeepsOperandOrder) {
     T.add_step([=, &T] {
       const Identity identity = memory == Memory::fragment ? Identity() : Identity(unchanged);
       const Region source = T.staged(x, memory);
-      T.reduce(source, total, compose, {.dim = size.axis, .identity = identity});
-      T.produce(y, memory,
-                [&](R tile) { T.scan(source, tile, compose, {size.axis, order.reverse, order.exclusive, identity}); });
+      T.reduce(source, total, chain_maps, {.dim = size.axis, .identity = identity});
+      T.produce(y, memory, [&](R tile) {
+        T.scan(source, tile, chain_maps, {size.axis, order.reverse, order.exclusive, identity});
+      });
     });
   }
   T.check();
@@ -227,8 +228,8 @@ TEST(Scan, TakesAVeryLongLine) {
     const Region total = T.expecting(reduced(maps, u32, composition), "total");
     const Region y = T.changing(maps, scanned(maps, u32, composition, {.reverse = dynamic}), "y", shape);
     T.add_step([&] {
-      T.reduce(y, total, compose);
-      T.scan(y, compose, {.reverse = dynamic});
+      T.reduce(y, total, chain_maps);
+      T.scan(y, chain_maps, {.reverse = dynamic});
     });
     T.check();
   }
@@ -245,11 +246,11 @@ TEST(Scan, SkipsWhatIsOutsideWithoutAnIdentity) {
   const Region onto = T.changing(filled({}, u32, maps[3]),
                                  filled({}, u32, composition.combine(maps[3], reduced(maps, u32, composition)[0])));
   T.add_step([&] {
-    T.scan(x(slice(-40, 256)), y(slice(-40, 256)), compose);
-    T.scan(x(slice(-40, 256)), z(slice(-40, 256)), compose, {.reverse = true});
-    T.reduce(x(slice(-40, 256)), total, compose);
-    T.reduce(x(slice(200, 64)), nothing, compose);
-    T.reduce(x, onto, compose, {.clear = false});
+    T.scan(x(slice(-40, 256)), y(slice(-40, 256)), chain_maps);
+    T.scan(x(slice(-40, 256)), z(slice(-40, 256)), chain_maps, {.reverse = true});
+    T.reduce(x(slice(-40, 256)), total, chain_maps);
+    T.reduce(x(slice(200, 64)), nothing, chain_maps);
+    T.reduce(x, onto, chain_maps, {.clear = false});
   });
   T.check();
 }
