@@ -30,5 +30,5 @@ for step in range(3):
     (gradient,) = torch.autograd.grad(loss, scores)
     (expected,) = torch.autograd.grad(torch.distributions.Categorical(logits=scores).entropy().mean(), scores)
     torch.testing.assert_close(gradient, expected)
-    scores = (scores - 500 * gradient).detach().requires_grad_()
+    scores = (scores - 200 * gradient).detach().requires_grad_()
     print(f"step {step}: entropy {loss.item():.3f}")
