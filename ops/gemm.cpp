@@ -74,7 +74,7 @@ class GemmLauncher {
         T.copy(sums, parts(block + number, 0, 0));
       }
     }
-    const int strip = 1024 / tile.n;
+    const int strip = std::min(1024 / tile.n, tile.m);
     for (auto [y, number] : T.Kernel(T.ceildiv(height, strip), tiles, {.threads = 256})) {
       const Values at = corner_of(number);
       const Region c = part(job_.c, at[0], at[1] + y * strip, strip, at[2], tile.n);

@@ -18,8 +18,13 @@ TEST(DeviceGemm, PicksItsKernelsByShape) {
     index_t m, n, k;
     size_t launches;
   };
-  for (const Problem& size :
-       {Problem{1, 72, 512, 1}, {40, 1, 512, 1}, {150, 72, 136, 1}, {8, 72, 8192, 2}, {5, 3, 0, 1}, {0, 8, 8, 0}}) {
+  for (const Problem& size : {Problem{1, 72, 512, 1},
+                              {40, 1, 512, 1},
+                              {150, 72, 136, 1},
+                              {8, 72, 8192, 2},
+                              {40, 40, 4096, 2},
+                              {5, 3, 0, 1},
+                              {0, 8, 8, 0}}) {
     SCOPED_TRACE(to_string({size.m, size.n, size.k}));
     const Array left = whole_numbers({size.m, size.k}, f16, -3, 3, 1);
     const Array right = whole_numbers({size.n, size.k}, f16, -3, 3, 2);
