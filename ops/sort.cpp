@@ -56,7 +56,8 @@ void sort_within_blocks(Builder& T, const SortJob& job, int threads) {
 void sort_across_blocks(Builder& T, const SortJob& job, const Target& target) {
   constexpr int most_slots_per_counter = 16;
   const Entries& input = job.input;
-  const SortTile tile{384, input.code.bits() < 64 && input.bytes() <= 8 ? 20 : 12};
+  // As many entries as leave two blocks room in a multiprocessor's registers.
+  const SortTile tile{384, input.code.bits() == 64 || input.bytes() > 8 ? 12 : 16};
   const Expr tiles = T.let(T.ceildiv(input.length, tile.size()), "tiles");
   const Expr slots = T.let(input.lines * tiles, "slots");
   const auto tile_at = [&](const Expr& slot) -> SweptTile {
