@@ -51,7 +51,8 @@ TEST(DeviceReduce, TakesViewsAndMayWriteOverItsSource) {
 
 TEST(DeviceReduce, GivesTheSameBitsOnEveryRun) {
   Builder T("sum");
-  T.reduce_sum(T.input("x", {50'000}, f32), T.output("y", {1}, f32));
+  const Region terms = T.input("x", {50'000}, f32);
+  T.reduce_sum(terms, T.output("y", {1}, f32));
   const Program program = T.finish();
   const Array x =
       mapped(whole_numbers({50'000}, i32, -9999, 9999), f32, [](Real draw) { return draw * draw * draw / 7; });

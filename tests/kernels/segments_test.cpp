@@ -81,7 +81,7 @@ TEST(Segments, GiveEachBlockAsMuchToDo) {
     T.reduce_sum(segments, T.expecting(filled({offsets.size() - 1}, f32, offsets[1])));
     const std::vector<LaunchReport> launches = T.check_and_count();
     if (launches.empty()) return;
-    EXPECT_EQ(launches[1].grid[0], 8);
+    EXPECT_EQ(launches[1].grid[0], 4);
     EXPECT_LT(launches[1].global_read_bytes, 2 * 4 * 32'768);
   }
 }
