@@ -13,7 +13,7 @@ namespace {
 /// What a producer needs that keeps its rows' positions through a loop, as addresses; 0 if it has only a few.
 int registers_for_positions(const Threads& producer) {
   constexpr int few = 8;
-  constexpr int most_registers = 88;
+  constexpr int most_registers = 96;
   const std::unordered_set<Variable> own = bound_variables(producer.body);
   int held = 0;
   for_each_stmt(producer.body, [&](const Stmt& stmt) {
@@ -21,7 +21,7 @@ int registers_for_positions(const Threads& producer) {
     const auto is_own = [&](const Variable& variable) { return own.contains(variable); };
     held = std::max(held, static_cast<int>(std::ranges::count_if(free_variables({stmt}), is_own)));
   });
-  return held < few ? 0 : std::min((working_registers + 2 * held) / 8 * 8, most_registers);
+  return held < few ? 0 : std::min((working_registers + 2 * held + 7) / 8 * 8, most_registers);
 }
 
 int producer_registers(const Threads& producer, bool has_issuer, int at_launch, Lowering& lowering) {
