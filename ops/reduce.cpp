@@ -30,7 +30,7 @@ void reduce_parts(Builder& T, const ReducedLines& lines, const Monoid& monoid, c
     const Expr first_line = place[1] * tile.lines;
     const Regions values = monoid.allocate(shape, "values");
     const Regions totals = monoid.allocate({tile.lines}, "totals");
-    const auto set_values = [&](Callback<Values(Expr line, Expr position, Values old)> value) {
+    const auto set_values = [&](Callback<Values(Expr line, Expr position, const Values& old)> value) {
       for (auto [i, j] : T.Parallel(shape.values[0], shape.values[1]))
         store_at(values, {i, j},
                  value(first_line + (lines.are_rows ? i : j), lines.are_rows ? j : i, elements_at(values, {i, j})));

@@ -28,8 +28,7 @@ void copy_view(Builder& T, const ir::View& from, const ir::View& to) {
 }
 
 Region tile_like(Builder& T, const ir::View& view, const std::vector<int64_t>& capacity) {
-  const Region tile =
-      T.alloc_shared(static_shape(view->shape).value_or(capacity), view->dtype, view->buffer->name + "_tile");
+  Region tile = T.alloc_shared(static_shape(view->shape).value_or(capacity), view->dtype, view->buffer->name + "_tile");
   if (static_shape(view->shape)) return tile;
   std::vector<ir::Cut> cuts;
   for (const ir::Expr& extent : view->shape) cuts.push_back({ir::constant(0), extent});

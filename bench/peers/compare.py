@@ -95,7 +95,7 @@ def measure(compiler: str, kernel: str, arch: str, repeats: int) -> None:
 
 
 def kept_figures(kernel: str, arch: str) -> dict[str, Json]:
-    files = {compiler: folder_of(compiler, kernel, arch) / "figures.json" for compiler in table.COMPILERS}
+    files = {compiler: folder_of(compiler, kernel, arch) / "figures.json" for compiler in WORKLOADS[kernel].compilers}
     for compiler, file in files.items():
         if not file.exists():
             sys.exit(f"{compiler}'s {kernel} for {arch} has never been measured; add it to --only")
@@ -131,7 +131,7 @@ def main() -> int:
 
     cases = [(kernel, arch) for kernel, workload in WORKLOADS.items() for arch in workload.archs]
     wanted = [(k, a) for k, a in cases if k in chosen(list(WORKLOADS)) and a in chosen(ARCHS)]
-    jobs = [(compiler, *case) for case in wanted for compiler in chosen(table.COMPILERS)]
+    jobs = [(name, k, a) for k, a in wanted for name in chosen(table.COMPILERS) if name in WORKLOADS[k].compilers]
     for compiler, kernel, arch in (progress := tqdm(jobs, leave=False, disable=None)):
         progress.set_description(f"{compiler}'s {kernel} for {arch}")
         # The models' kernels would make the run several times as long.

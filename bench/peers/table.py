@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from worker import Json
-from workloads import BASIC
+from workloads import BASIC, WORKLOADS
 
 COMPILERS = ["Tilepp", "TileLang", "Triton"]
 
@@ -32,7 +32,12 @@ TABLES = {
         Column("Registers", "registers"),
         Column("Spilled bytes", "spills", LEVEL),
         Column("Instructions", "size"),
-        Column("On the hot path", "hot", LEVEL, slack={workload.title: 1.1 for workload in BASIC.values()}),
+        Column(
+            "On the hot path",
+            "hot",
+            LEVEL,
+            slack={workload.title: 1.1 for workload in [*BASIC.values(), WORKLOADS["nvfp4"]]},
+        ),
     ],
     "The simulator's counts": [
         Column("PTX instructions run", "instructions"),
@@ -47,7 +52,8 @@ def misses(column: Column, kernel: str, figures: dict[str, Json]) -> list[str]:
     """Against the peer that sets the lower bound."""
     ours = figures["Tilepp"][column.figure]
     slack = (column.slack or {}).get(kernel, 1)
-    bounds = {peer: slack * limit * figures[peer][column.figure] for peer, limit in (column.limits or {}).items()}
+    limits = {peer: limit for peer, limit in (column.limits or {}).items() if peer in figures}
+    bounds = {peer: slack * limit * figures[peer][column.figure] for peer, limit in limits.items()}
     peer = min(bounds, key=bounds.__getitem__, default=None)
     if peer is None or ours <= bounds[peer]:
         return []
@@ -56,6 +62,12 @@ def misses(column: Column, kernel: str, figures: dict[str, Json]) -> list[str]:
     if not theirs:
         return [f"{name}, where {peer} has none"]
     return [f"{name} {ours / theirs:.{4 if 1 < ours / theirs < 1.01 else 2}f} of {peer}'s"]
+
+
+def cell(column: Column, figures: dict[str, Json]) -> str:
+    return " / ".join(
+        f"{figures[name][column.figure] / column.unit:.0f}" if name in figures else "-" for name in COMPILERS
+    )
 
 
 def line(cells: Iterable[str]) -> str:
@@ -70,9 +82,9 @@ def render(rows: Rows) -> tuple[str, int]:
         heads = ["Kernel", "For", *(column.title for column in columns), "Targets"]
         lines += ["", f"**{title}**", "", line(heads), line("---" for _ in heads)]
         for (kernel, arch), figures in rows.items():
-            if any(c.figure not in figures[name] for c in columns for name in COMPILERS):
+            if any(c.figure not in figures[name] for c in columns for name in figures):
                 continue
-            cells = [" / ".join(f"{figures[name][c.figure] / c.unit:.0f}" for name in COMPILERS) for c in columns]
+            cells = [cell(column, figures) for column in columns]
             lost = [miss for column in columns for miss in misses(column, kernel, figures)]
             missed += len(lost)
             lines.append(line([kernel, f"`{arch}`", *cells, f"**missed**: {', '.join(lost)}" if lost else "met"]))

@@ -3,7 +3,8 @@
 //   tilepp_side compile KERNEL ARCH REPEATS   times Tilepp as worker.py times the peers, and writes its cubin and PTX
 //   tilepp_side simulate KERNEL ARCH          runs kernel.ptx as launch.json says; without that file, Tilepp's kernel
 //
-// shapes.json has the tensors' shapes, and NAME.f32 the inputs' elements. The results go to NAME.result.f32.
+// shapes.json has the tensors' shapes, and NAME.f32 the inputs' elements. Scalars are 1. The results go to
+// NAME.result.f32.
 
 #include <fmt/core.h>
 #include <tilepp/signature.h>
@@ -22,6 +23,7 @@
 #include "samples/gemm/kernel.h"
 #include "samples/mla_decode/kernel.h"
 #include "samples/moe/kernel.h"
+#include "samples/nvfp4/kernel.h"
 #include "samples/paged_decode/kernel.h"
 #include "samples/row_cumsum/kernel.h"
 #include "samples/softmax/kernel.h"
@@ -70,6 +72,7 @@ Program program_named(std::string_view kernel) {
   if (kernel == "cumsum") return samples::row_cumsum(4096);
   if (kernel == "softmax") return samples::softmax(4096);
   if (kernel == "gemm") return samples::gemm();
+  if (kernel == "nvfp4") return samples::nvfp4_gemm();
   if (kernel == "attention") return samples::attention(128, false);
   if (kernel == "backward") return backward_kernel();
   if (kernel == "mla") return samples::mla_decode(1 / std::sqrt(576));
@@ -123,7 +126,9 @@ tilepp_maps::Tensor mapped(const Tensor& tensor, const Json& map) {
                              .element_bytes = size_of(tensor.dtype()),
                              .rank = static_cast<int>(map.at("shape").size()),
                              .swizzle_bytes = map.at("swizzle"),
-                             .kind = tensor.dtype() == bf16 ? 'b' : 'f'};
+                             .kind = size_of(tensor.dtype()) == 1 ? 'u'
+                                     : tensor.dtype() == bf16     ? 'b'
+                                                                  : 'f'};
   for (int axis = 0; axis < result.rank; ++axis) {
     result.shape[axis] = map.at("shape").at(axis);
     result.strides[axis] = map.at("strides").at(axis);
@@ -167,6 +172,10 @@ Json simulate(std::string_view kernel, const std::string& arch) {
   Tensors tensors;
   std::vector<Argument> arguments;
   for (const ParameterInfo& parameter : parameters) {
+    if (parameter.role == ParameterInfo::Role::scalar) {
+      arguments.emplace_back(Number(1));
+      continue;
+    }
     const Shape shape = shapes.at(parameter.name);
     const bool is_input = parameter.role != ParameterInfo::Role::output;
     const std::string bytes = is_input ? contents_of(parameter.name + ".f32") : "";
@@ -181,7 +190,7 @@ Json simulate(std::string_view kernel, const std::string& arch) {
     device.compile(program).launch(arguments, {.report = &reports});
   }
   for (const ParameterInfo& parameter : parameters) {
-    if (parameter.role == ParameterInfo::Role::input) continue;
+    if (parameter.role == ParameterInfo::Role::input || parameter.role == ParameterInfo::Role::scalar) continue;
     const std::vector<float> result = tensors.at(parameter.name).download<float>();
     compile::write_file(".", parameter.name + ".result.f32",
                         {reinterpret_cast<const char*>(result.data()), 4 * result.size()});

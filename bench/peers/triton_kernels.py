@@ -66,6 +66,31 @@ def gemm(
 
 
 @triton.jit  # type: ignore[misc]
+def nvfp4(
+    a: Tensor,
+    a_scales: Tensor,
+    b: Tensor,
+    b_scales: Tensor,
+    scale: Integer,
+    c: Tensor,
+    m: Integer,
+    n: Integer,
+    k: Integer,
+    groups: Integer,
+    SPECIALIZE: tl.constexpr = False,
+) -> None:
+    down, across = tl.swizzle2d(tl.program_id(1), tl.program_id(0), tl.num_programs(1), tl.num_programs(0), 16)
+    row = down * 128
+    column = across * 128
+    sums = tl.zeros((128, 128), tl.float32)
+    for step in tl.range(0, tl.cdiv(k, 256), warp_specialize=SPECIALIZE):
+        left, left_scales = a.load([row, step * 128]), a_scales.load([row, step * 16])
+        right, right_scales = b.load([column, step * 128]), b_scales.load([column, step * 16])
+        sums = tl.dot_scaled(left, left_scales, "e2m1", right.T, right_scales, "e2m1", sums)
+    c.store([row, column], (sums * scale).to(tl.bfloat16))
+
+
+@triton.jit  # type: ignore[misc]
 def tile_pointers(tensor: Tensor, first: Integer, length: Integer, heads: Integer) -> Tensor:
     start = ((tl.program_id(2) * length + first) * heads + tl.program_id(1)) * 128
     return tensor + start + (tl.arange(0, 128)[:, None] * heads * 128 + tl.arange(0, 128)[None, :])

@@ -34,6 +34,14 @@ SETTINGS = {
     "gemm": Setting(
         triton_kernels.gemm, [2, 2, 1], each("a b c", "bf16"), 8, 3, {"a": [128, 64], "b": [64, 256], "c": [128, 256]}
     ),
+    "nvfp4": Setting(
+        triton_kernels.nvfp4,
+        [2, 2, 1],
+        each("a b", "u8") | each("a_scales b_scales", "fp8e4nv") | {"c": "bf16"},
+        8,
+        4,
+        each("a b c", [128, 128]) | each("a_scales b_scales", [128, 16]),
+    ),
     "attention": Setting(
         triton_kernels.attention, [4, 2, 1], each("q k v out", "fp16"), 8, 2, each("q k v out", [1, 128, 128])
     ),
@@ -78,8 +86,9 @@ def compile_kernel(kernel: str, arch: str) -> CompiledKernel:
     boxes = setting.boxes if setting.boxes and arch != "sm_80" else {}
     signature = {name: f"*{dtypes[name]}" if name in dtypes else "i32" for name in function.arg_names}
     signature |= {name: f"tensordesc<{dtypes[name]}{box}>" for name, box in boxes.items()}
+    signature |= {"scale": "fp32"} if "scale" in signature else {}
     constants = {parameter.name: parameter.default for parameter in function.params if parameter.has_default}
-    constants |= {"MAPS": bool(boxes)} if setting.boxes else {}
+    constants |= {"MAPS": bool(boxes)} if "MAPS" in function.arg_names else {}
     constants |= {"SPECIALIZE": arch == "sm_100a"} if "SPECIALIZE" in constants else {}
     signature |= dict.fromkeys(constants, "constexpr")
     # What Triton's launcher would find out from the arguments.
@@ -112,7 +121,9 @@ def describe(compiled: CompiledKernel, kernel: str) -> tuple[bytes, str, Json]:
     for parameter, kind in compiled.src.signature.items():
         name = parameter.removesuffix("_again")
         if kind.startswith("tensordesc"):
-            parameters += descriptor(name, shapes[name], next(maps))
+            *outer, last = shapes[name]
+            # Triton takes pairs of 4-bit elements as bytes.
+            parameters += descriptor(name, [*outer, last // 2 if "<u8" in kind else last], next(maps))
         elif kind != "constexpr":
             parameters.append({"tensor": name} if name in shapes else {"value": sizes[name]})
     launch = {

@@ -27,6 +27,7 @@ class Workload(NamedTuple):
     archs: tuple[str, ...] = ("sm_80", "sm_90a")
     scores: int = 0
     """Those whose exponential a step takes."""
+    compilers: tuple[str, ...] = ("Tilepp", "TileLang", "Triton")
 
     def tensors(self) -> tuple[Tensors, Tensors]:
         """Random elements are multiples of 1/64 in [-2, 2), which every dtype here holds exactly."""
@@ -52,6 +53,13 @@ def row_softmax(random: Random) -> tuple[Tensors, Tensors]:
 def gemm(random: Random) -> tuple[Tensors, Tensors]:
     a, b = random("a"), random("b")
     return {"a": a, "b": b}, {"c": a @ b}
+
+
+def nvfp4(random: Random) -> tuple[Tensors, Tensors]:
+    inputs = {name: np.round(random(name)) for name in ("a", "b")}
+    inputs |= {f"{name}_scales": 2 ** np.floor(random(f"{name}_scales")) for name in ("a", "b")}
+    a, b = (inputs[name] * inputs[f"{name}_scales"].repeat(16, 1) for name in ("a", "b"))
+    return inputs, {"c": a @ b.T}
 
 
 def attention(random: Random) -> tuple[Tensors, Tensors]:
@@ -124,6 +132,16 @@ BASIC = {
     ),
 }
 MODELS = {
+    "nvfp4": Workload(
+        "NVFP4 GEMM",
+        {"m": 256, "n": 256, "groups": 128, "k": 2048, "scale": 0x3F800000},  # The bits of 1.0.
+        {name: [256, 2048] for name in ("a", "b")} | {"a_scales": [256, 128], "b_scales": [256, 128], "c": [256, 256]},
+        2**-8,
+        nvfp4,
+        steps=32,
+        archs=("sm_100a",),
+        compilers=("Tilepp", "Triton"),
+    ),
     "backward": Workload(
         "Attention backward",
         {"batches": 1, "length": 256, "heads": 2},

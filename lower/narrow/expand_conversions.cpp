@@ -94,7 +94,7 @@ class ConversionExpander : public AnalyzingRewriter {
   }
 
   static Expr converted(const View& source, const Indices& at, const Expr& fill) {
-    const Expr value = cast(load(Element{source, at.values}), fill.dtype());
+    Expr value = cast(load(Element{source, at.values}), fill.dtype());
     // A load outside a tensor gives zero bits by itself.
     if (same(fill, convert(Scalar{source->dtype, 0}, fill.dtype()))) return value;
     return select(AccessPtr(source, reads).inside(at.values), value, fill);

@@ -46,8 +46,8 @@ class Accumulator {
         is_live = false;
       } else {
         size_t first = end - 1;
-        for (size_t i = first; i-- > 0 && !ends_runs(block[i]);)
-          if (uses(block[i])) first = i;
+        for (size_t i = first; i > 0 && !ends_runs(block[i - 1]); --i)
+          if (uses(block[i - 1])) first = i - 1;
         const auto run = std::span(block).subspan(first, end - first);
         prepend(in_registers({run.begin(), run.end()}, is_live));
         end = first + 1;
