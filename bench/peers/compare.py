@@ -68,7 +68,9 @@ def read_sass(folder: Path, kernel: str, counts: Json) -> Json:
     if workload.steps:
         if any(map(sass.Instruction.is_tcgen05_mma, code)):
             issued = counts["matrix_instructions"] / workload.steps
-            loops = sass.role_paths(code, issued, workload.scores, counts["warps_in_block"], workload.warps)
+            loops = sass.role_paths(
+                code, issued, workload.scores, workload.scales, counts["warps_in_block"], workload.warps
+            )
         else:
             products = counts["tensor_flops"] // (2 * workload.steps * workload.warps)
             loops = sass.step_path(code, products, counts["warps_in_block"] - workload.warps, workload.warps)

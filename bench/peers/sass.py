@@ -146,10 +146,12 @@ def step_path(code: Code, step_products: int, fetching_warps: int, warps: int) -
     return [*multiplying, (trip, in_a_step / count(trip, "UTMALDG", "LDGSTS") * busy / warps)]
 
 
-def role_paths(code: Code, issued: float, scores: int, block_warps: int, warps: int) -> list[tuple[Code, float]]:
+def role_paths(
+    code: Code, issued: float, scores: int, scales: int, block_warps: int, warps: int
+) -> list[tuple[Code, float]]:
     """As `step_path`, for a kernel on tcgen05: each role's loop, and its runs by all warps in a step over `warps`.
 
-    A step issues that many tcgen05.mma, and takes the exponential of `scores` elements.
+    A step issues that many tcgen05.mma, takes the exponential of `scores` elements, and has `scales` block scales.
     """
 
     def exponentials(trip: Code) -> int:
@@ -172,11 +174,14 @@ def role_paths(code: Code, issued: float, scores: int, block_warps: int, warps: 
             return scores / 32 / exponentials(trip)
         if rescales(trip):  # Attention's sums are as many as its scores.
             return scores / 32 / sum(map(Instruction.cells, trip))
+        if scales and count(trip, "LDGSTS"):  # Each lane copies four.
+            return scales / (32 * 4 * count(trip, "LDGSTS"))
         # A loop that only fetches is taken to do a step in each trip.
         return warps_in(trip) * (issued / mmas(trip) if mmas(trip) else 1)
 
     roles: list[Callable[[Code], object]] = [mmas, lambda trip: count(trip, "UTMALDG")]
     roles += [exponentials, rescales] if scores else []
+    roles += [lambda trip: count(trip, "STTM", "UTCCP") and count(trip, "SYNCS")] if scales else []
     trips = loops(code)
     found = (next(filter(role, trips), None) for role in roles)
     return [(trip, runs(trip) / warps) for trip in {trip[0].address: trip for trip in found if trip}.values()]

@@ -27,6 +27,8 @@ class Workload(NamedTuple):
     archs: tuple[str, ...] = ("sm_80", "sm_90a")
     scores: int = 0
     """Those whose exponential a step takes."""
+    scales: int = 0
+    """The block scales in a step."""
     compilers: tuple[str, ...] = ("Tilepp", "TileLang", "Triton")
 
     def tensors(self) -> tuple[Tensors, Tensors]:
@@ -139,6 +141,7 @@ MODELS = {
         2**-8,
         nvfp4,
         steps=32,
+        scales=2 * 128 * 16,
         archs=("sm_100a",),
         compilers=("Tilepp", "Triton"),
     ),
