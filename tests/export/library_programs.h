@@ -34,6 +34,30 @@ inline Program odd_ones() {
   return T.finish();
 }
 
+inline Program by_segments() {
+  Builder T("by_segments");
+  const Expr n = T.dynamic("n");
+  const Region x = stepped_input(T, n);
+  const Region offsets = T.input("offsets", {T.dynamic("bounds")}, i32);
+  T.cumsum(T.segments(x, offsets), T.output("sums", {n}, i32));
+  T.sort(T.segments(x, offsets), T.output("sorted", {n}, i32));
+  return T.finish();
+}
+
+/// Sorts `x` by `keys`, and finds where each key's run starts.
+inline Program group_by() {
+  Builder T("group_by");
+  const Expr n = T.dynamic("n");
+  const Region x = stepped_input(T, n);
+  const Region keys = T.input("keys", {n}, u8);
+  const Region y = T.output("y", {n}, i32);
+  const Region offsets = T.inout("offsets", {257}, i32);
+  const Region sorted = T.alloc_global({n}, u8, "sorted");
+  T.sort(T.zip(keys, x), T.zip(sorted, y));
+  T.unique(sorted, T.alloc_global({256}, u8, "distinct"), offsets, T.output("count", {1}, i64));
+  return T.finish();
+}
+
 inline Program requantize() {
   Builder T("requantize");
   const Expr n = T.dynamic("n");

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "library.h"
@@ -66,6 +67,53 @@ TEST_F(ExportedLibrary, ReducesSegments) {
     for (int segment = 0; segment < 5; ++segment)
       for (int i = bounds[segment]; i < bounds[segment + 1]; ++i) expected[segment] += x[i];
     EXPECT_EQ(sums.values(), expected) << length;
+  }
+}
+
+TEST_F(ExportedLibrary, ScansAndSortsSegments) {
+  for (const auto& [length, step] : lengths_and_steps) {
+    const Stepped x(length, step);
+    const std::vector<int> bounds = {0, 0, length / 100, length / 2, length / 2, length};
+    const OnDevice offsets(bounds);
+    const OnDevice<int> sums(length + 1);
+    const OnDevice<int> sorted(length + 1);
+    ASSERT_EQ(by_segments(x.first(), offsets.data(), sums.data(), sorted.data(), length, step, 6, nullptr), 0)
+        << library_last_error();
+    std::vector<int> ordered(length);
+    for (int i = 0; i < length; ++i) ordered[i] = x[i];
+    std::vector<int> totals(length);
+    for (int segment = 0; segment < 5; ++segment) {
+      const auto first = ordered.begin() + bounds[segment];
+      const auto last = ordered.begin() + bounds[segment + 1];
+      std::partial_sum(first, last, totals.begin() + bounds[segment]);
+      std::sort(first, last);
+    }
+    EXPECT_TRUE(std::equal(totals.begin(), totals.end(), sums.values().begin())) << length;
+    EXPECT_TRUE(std::equal(ordered.begin(), ordered.end(), sorted.values().begin())) << length;
+  }
+}
+
+TEST_F(ExportedLibrary, SortsPairsAndFindsRuns) {
+  for (const auto& [length, step] : lengths_and_steps) {
+    const Stepped x(length, step);
+    std::vector<uint8_t> keys(length + 1);
+    for (int i = 0; i < length; ++i) keys[i] = i * 37 % 11;
+    std::vector<int> grouped;
+    std::vector<int> starts = {0};
+    for (int key = 0; key < 11; ++key) {
+      for (int i = 0; i < length; ++i)
+        if (keys[i] == key) grouped.push_back(x[i]);
+      if (std::ssize(grouped) > starts.back()) starts.push_back(static_cast<int>(grouped.size()));
+    }
+    const OnDevice given(keys);
+    const OnDevice<int> y(length + 1);
+    const OnDevice offsets(std::vector<int>(257, -1));
+    const OnDevice count(std::vector<int64_t>{-1});
+    ASSERT_EQ(group_by(x.first(), given.data(), y.data(), offsets.data(), count.data(), length, step, nullptr), 0)
+        << library_last_error();
+    EXPECT_TRUE(std::equal(grouped.begin(), grouped.end(), y.values().begin())) << length;
+    EXPECT_TRUE(std::equal(starts.begin(), starts.end(), offsets.values().begin())) << length;
+    EXPECT_EQ(count.values()[0], std::ssize(starts) - 1);
   }
 }
 
