@@ -38,7 +38,7 @@ ScanSweep looping_sweep() {
   return sweep;
 }
 
-Benchmark cumsum(std::string name, index_t rows, index_t columns, int axis, const ScanSweep& sweep) {
+Benchmark cumsum(const std::string& name, index_t rows, index_t columns, int axis, const ScanSweep& sweep) {
   const auto program = [=] {
     Builder T("cumsum");
     const Extents shape = {T.dynamic("rows"), T.dynamic("columns")};
@@ -60,7 +60,7 @@ Benchmark cumsum(std::string name, index_t rows, index_t columns, int axis, cons
       for (index_t i = row * columns + axis; i < (row + 1) * columns; ++i) sums[0][i] += sums[0][i - step];
     return sums;
   };
-  return {.name = std::move(name),
+  return {.name = name,
           .operation = "cumsum",
           .axis = axis,
           .tunings = tunings,

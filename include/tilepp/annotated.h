@@ -185,17 +185,17 @@ struct Language {
 
 #define TILEPP_DECLARE(name, Options, fewest, most)                                              \
   template <class A, class B>                                                                    \
-    requires(fewest <= 2)                                                                        \
+    requires((fewest) <= 2)                                                                      \
   static void name(const A& a, const B& b, Options options = {}) {                               \
     name##_values(options, a, operand_beside<A>(b));                                             \
   }                                                                                              \
   template <class A, class B, class C>                                                           \
-    requires(fewest <= 3 && 3 <= most && !__is_same(C, Options))                                 \
+    requires((fewest) <= 3 && 3 <= (most) && !__is_same(C, Options))                             \
   static void name(const A& a, const B& b, const C& c, Options options = {}) {                   \
     name##_values(options, a, operand_beside<A>(b), operand_beside<A>(c));                       \
   }                                                                                              \
   template <class A, class B, class C, class D>                                                  \
-    requires(4 <= most && !__is_same(D, Options))                                                \
+    requires(4 <= (most) && !__is_same(D, Options))                                              \
   static void name(const A& a, const B& b, const C& c, const D& d, Options options = {}) {       \
     name##_values(options, a, operand_beside<A>(b), operand_beside<A>(c), operand_beside<A>(d)); \
   }
