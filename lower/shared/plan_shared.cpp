@@ -58,6 +58,7 @@ class Lifetimes {
         tile.last = std::max(tile.last, now_);
       }
       if (stmt.as<Threads>()) pin_tiles(*stmt.as<Threads>());
+      if (stmt.as<Acquire>()) pin_issuers_stages(*stmt.as<Acquire>());
     }
   }
 
@@ -77,6 +78,13 @@ class Lifetimes {
         if (mask == (by_async_proxy | starts_writing) || threads.is_issuers) tile.first = 0;
       });
     });
+  }
+
+  /// The block does not learn when stages that the issuer awaits have been filled, even if no gemm is left to read
+  /// them.
+  void pin_issuers_stages(const Acquire& acquire) {
+    if (!contains<Threads>(acquire.body, [](const Threads& threads) { return threads.is_issuers; })) return;
+    for (const Buffer& stages : acquire.tiles) tiles[index_.at(stages)].last = INT32_MAX;
   }
 
   void add(const Buffer& buffer) {

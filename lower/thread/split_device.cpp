@@ -17,6 +17,13 @@ constexpr int reserved_shared_bytes = 1024;
 /// From here on every statement is a thread's, and the kernel's list of tiles stands for their allocations.
 class Flattener : public Rewriter {
  public:
+  explicit Flattener(const Block& body) {
+    for_each_stmt(body, [&](const Stmt& stmt) {
+      for_each_access(stmt, [&](const Place& place, unsigned) { addressed.insert(buffer_of(place)); });
+      if (stmt.as<TensorCopy>()) mapped_.insert(stmt.as<TensorCopy>()->tensor);
+    });
+  }
+
   Expr rewrite_expr(const Expr& expr) override { return expr; }
 
   void rewrite_stmt(const Stmt& stmt, Block& out) override {
@@ -29,12 +36,20 @@ class Flattener : public Rewriter {
       copy.descriptor = map_parameter(copy);
       return out.push_back(make(stmt.where(), std::move(copy)));
     }
+    if (stmt.as<Wait>()) {
+      // A tensor whose stores were all outside it is no parameter of the kernel.
+      Wait wait = *stmt.as<Wait>();
+      std::erase_if(wait.has_written,
+                    [&](const Buffer& tensor) { return !addressed.contains(tensor) && !mapped_.contains(tensor); });
+      return out.push_back(make(stmt.where(), std::move(wait)));
+    }
     if (const auto* allocation = stmt.as<Allocate>(); allocation && allocation->buffer->space == Space::shared) return;
     out.push_back(rewrite_fields(stmt));
   }
 
   int added_threads = 0;
   std::vector<KernelParameter> maps;
+  std::unordered_set<Buffer> addressed;
 
  private:
   Variable map_parameter(const TensorCopy& copy) {
@@ -43,6 +58,8 @@ class Flattener : public Rewriter {
     maps.push_back({.tensor = copy.tensor, .scalar = make_variable(copy.tensor->name + "_map", u64), .map = copy.map});
     return maps.back().scalar;
   }
+
+  std::unordered_set<Buffer> mapped_;
 };
 
 /// The body, after Lets for those of the block's and the thread's indices that it uses.
@@ -130,7 +147,7 @@ bool is_read_only(const Buffer& tensor, const Lowering& lowering) {
 
 DeviceKernel split_device(Lowering& lowering, const std::string& name) {
   const Kernel& kernel = lowering.kernel();
-  Flattener flattener;
+  Flattener flattener(kernel.body);
   const Block body = flattener.rewrite_block(kernel.body);
   DeviceKernel device{
       .name = name,
@@ -154,12 +171,8 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
     device.shared_bytes = std::max(device.shared_bytes, tile.offset + tile.bytes);
   device.min_blocks = min_blocks_of(device, body, lowering);
 
-  std::unordered_set<Buffer> addressed;
-  for_each_stmt(body, [&](const Stmt& stmt) {
-    for_each_access(stmt, [&](const Place& place, unsigned) { addressed.insert(buffer_of(place)); });
-  });
   for (const auto& [buffer, mask] : effects_of(kernel.body).buffers)
-    if (addressed.contains(buffer) && buffer->space == Space::global)
+    if (flattener.addressed.contains(buffer) && buffer->space == Space::global)
       device.parameters.push_back({.tensor = buffer, .read_only = is_read_only(buffer, lowering)});
 
   std::unordered_map<Variable, Variable> narrowed;

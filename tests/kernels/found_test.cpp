@@ -82,5 +82,55 @@ TEST(Found, AnEmptyArrayIsViewedWithLongerAxes) {
   T.check();
 }
 
+TEST(Found, AProductIsStoredIntoAnEmptyTensorOnEachTrip) {
+  const Array values = whole_numbers({64, 16}, f16);
+  Builder T("nowhere");
+  const Region x = T.input("x", values.shape, f16);
+  const Region y = T.output("y", {0, 64, 16}, f32);
+  const Region done = T.output("done", {1}, i32);
+  const Expr trips = T.scalar("trips", i32);
+  for (auto block : T.Kernel(1)) {
+    const Expr first = T.floormod(block + 1, 4) - 1;
+    const Region tile = T.alloc_shared(values.shape, f16);
+    const Region sums = T.alloc_fragment(values.shape, f32);
+    for (auto trip : T.Pipelined(first, first + trips)) {
+      T.copy(x, tile);
+      T.gemm(tile, tile(slice(T.min(trip, 33), 16, 2), all), sums, {.clear_accum = true});
+      T.copy(sums, y(block + trip - first, all, all));
+    }
+    done(0) = 1;
+  }
+  Runner(T.finish()).check({in(values), out(filled({0, 64, 16}, f32, 0)), out(filled({1}, i32, 1)), number(2)});
+}
+
+TEST(Found, ATileWhoseGemmIsNeverRunKeepsItsMemory) {
+  const Array values = whole_numbers({64, 32}, i64);
+  const Array operand = whole_numbers({64, 64}, f16);
+  Builder T("unread");
+  const Region a = T.input("a", operand.shape, f16);
+  const Region x = T.input("x", values.shape, i64);
+  const Region y = T.output("y", {64, 16}, f32);
+  const Expr trips = T.scalar("trips", i32);
+  for ([[maybe_unused]] auto block : T.Kernel(1)) {
+    const Region unread = T.alloc_shared(operand.shape, f16);
+    const Region tile = T.alloc_shared(operand.shape, f16);
+    const Region sums = T.alloc_fragment(operand.shape, f32);
+    T.copy(a, unread);
+    for (auto trip : T.Pipelined(T.min(trips, 1), {.num_stages = 2})) {
+      T.If(T.min(trip + trip, 3) != 0, [&] {
+        T.copy(a(all, slice(trip * 64, 64)), tile);
+        T.gemm(unread, tile, sums, {.clear_accum = true});
+      });
+    }
+    const Region held = T.alloc_fragment(values.shape, i64);
+    const Region mirrored = T.alloc_fragment({64, 16}, f32);
+    T.copy(x, held);
+    T.copy(held(all, slice(T.min(trips, 1) + 14, 16, -1)), mirrored);
+    T.copy(mirrored, y);
+  }
+  const Array answer = tabulate({64, 16}, f32, [&](const Index& i) { return values.at({i[0], 15 - i[1]}); });
+  Runner(T.finish(), {.seeds = 4, .only_arch = "sm_100a"}).check({in(operand), in(values), out(answer), number(1)});
+}
+
 }  // namespace
 }  // namespace tilepp::test
