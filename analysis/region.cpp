@@ -138,7 +138,8 @@ std::vector<Bound> bounds_of(const View& view, std::vector<Expr> indices) {
   return bounds;
 }
 
-AccessPtr::AccessPtr(View view, unsigned mask) : view_(std::move(view)), region_(normalize(view_)), mask_(mask) {}
+AccessPtr::AccessPtr(View view, unsigned mask, bool is_guarded)
+    : view_(std::move(view)), region_(normalize(view_)), mask_(mask), is_guarded_(is_guarded) {}
 
 Pointer AccessPtr::pointer(const std::vector<Expr>& indices) const {
   return {region_.buffer, region_.origin + dot(indices, region_.strides), region_.unit, region_.dtype};
@@ -146,7 +147,7 @@ Pointer AccessPtr::pointer(const std::vector<Expr>& indices) const {
 
 Expr AccessPtr::inside(const std::vector<Expr>& indices) const {
   Expr condition = truth(true);
-  if (region_.buffer->space != Space::global) return condition;
+  if (region_.buffer->space != Space::global || !is_guarded_) return condition;
   for (const Bound& bound : bounds_of(view_, indices))
     condition = both(both(condition, 0 <= bound.index), bound.index < bound.extent);
   return condition;

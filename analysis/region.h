@@ -36,7 +36,7 @@ std::vector<Bound> bounds_of(const ir::View& view, std::vector<ir::Expr> indices
 class AccessPtr {
  public:
   /// `mask` holds the kinds of ir::Access that the operation may make.
-  AccessPtr(ir::View view, unsigned mask);
+  AccessPtr(ir::View view, unsigned mask, bool is_guarded = true);
 
   /// The base, offset, extents and pitches.
   const Region& region() const { return region_; }
@@ -53,6 +53,7 @@ class AccessPtr {
   ir::View view_;
   Region region_;
   unsigned mask_;
+  bool is_guarded_;
 };
 
 /// False only if no element of one is an element of the other.

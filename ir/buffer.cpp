@@ -55,6 +55,12 @@ View transposed(View base) {
   return derive(ViewNode::Kind::transpose, std::move(base), std::move(shape), dtype);
 }
 
+View unguarded(const View& view) {
+  ViewNode node = *view;
+  node.is_guarded = false;
+  return std::make_shared<const ViewNode>(std::move(node));
+}
+
 Pointer pointer_to(Buffer buffer, Expr offset) {
   const DType dtype = buffer->dtype;
   return {std::move(buffer), std::move(offset), size_of(dtype), dtype};

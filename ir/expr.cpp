@@ -169,7 +169,9 @@ bool same(const Expr& a, const Expr& b) {
 
 bool same(const View& a, const View& b) {
   if (a == b) return true;
-  if (!a || !b || a->kind != b->kind || a->buffer != b->buffer || a->dtype != b->dtype) return false;
+  if (!a || !b || a->kind != b->kind || a->buffer != b->buffer || a->dtype != b->dtype ||
+      a->is_guarded != b->is_guarded)
+    return false;
   const auto same_cut = [](const Cut& x, const Cut& y) {
     return same(x.start, y.start) && same(x.size, y.size) && (!x.size || same(x.step, y.step));
   };

@@ -92,6 +92,9 @@ struct ViewNode {
   std::vector<Expr> shape;
   View base;              ///< Null for `whole`.
   std::vector<Cut> cuts;  ///< For `slice`: one for each axis of the base.
+  /// Off where the library vouches that it touches only elements that are inside. That counts only in T.Threads,
+  /// because passes move other loads out of their conditions. Views made from this one are guarded.
+  bool is_guarded = true;
 
   int rank() const { return static_cast<int>(shape.size()); }
 };
@@ -99,6 +102,7 @@ View whole(Buffer buffer);
 View sliced(View base, std::vector<Cut> cuts);
 View reshaped(View base, std::vector<Expr> shape, DType dtype);
 View transposed(View base);
+View unguarded(const View& view);
 
 /// An element at the tile level. Outside a global view it reads as 0 and ignores writes; outside others it is an error.
 struct Element {

@@ -63,7 +63,9 @@ class Printer {
     return text(*expr.as<Call>(), expr.dtype(), context);
   }
 
-  std::string text(const View& view) {
+  std::string text(const View& view) { return view->is_guarded ? path_to(view) : "unguarded(" + path_to(view) + ")"; }
+
+  std::string path_to(const View& view) {
     if (view->kind == ViewNode::Kind::whole) return text(view->buffer);
     const std::string base = text(view->base);
     if (view->kind == ViewNode::Kind::transpose) return "transposed(" + base + ")";

@@ -116,9 +116,10 @@ Stmt Rewriter::rewrite_fields(const Stmt& stmt) {
 }
 
 View Rewriter::rewrite_view(const View& view) {
+  const auto changed_to = [&](const View& other) { return view->is_guarded ? other : unguarded(other); };
   if (view->kind == ViewNode::Kind::whole) {
     Buffer buffer = use(view->buffer);
-    return buffer == view->buffer ? view : whole(std::move(buffer));
+    return buffer == view->buffer ? view : changed_to(whole(std::move(buffer)));
   }
   Fields fields{*this};
   ViewNode node = *view;
@@ -127,9 +128,9 @@ View Rewriter::rewrite_view(const View& view) {
     for (Expr* part : {&cut.start, &cut.size, &cut.step}) fields(*part);
   if (node.kind == ViewNode::Kind::reshape) for_each_field(node.shape, fields);
   if (!fields.changed) return view;
-  if (node.kind == ViewNode::Kind::slice) return sliced(node.base, std::move(node.cuts));
-  if (node.kind == ViewNode::Kind::reshape) return reshaped(node.base, std::move(node.shape), node.dtype);
-  return transposed(node.base);
+  if (node.kind == ViewNode::Kind::slice) return changed_to(sliced(node.base, std::move(node.cuts)));
+  if (node.kind == ViewNode::Kind::reshape) return changed_to(reshaped(node.base, std::move(node.shape), node.dtype));
+  return changed_to(transposed(node.base));
 }
 
 Expr substitute(const Expr& expr, const Substitution& values) {

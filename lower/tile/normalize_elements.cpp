@@ -21,16 +21,18 @@ class Normalizer : public Rewriter {
       return address_of(AccessPtr(view, reads | writes).pointer(indices), address->access);
     }
     const Element element = with_named_indices(std::get<Element>(expr.as<Load>()->place));
-    return AccessPtr(element.view, reads).load(element.indices, constant(0, expr.dtype()));
+    return access_to(element, reads).load(element.indices, constant(0, expr.dtype()));
   }
 
   void rewrite_stmt(const Stmt& original, Block& out) override {
     Block* const outer = std::exchange(before_, &out);
     const Location outer_where = std::exchange(where_, original.where());
+    const bool was_in_threads = std::exchange(is_in_threads_, is_in_threads_ || original.as<Threads>());
     const Stmt stmt = rewrite_fields(original);
+    is_in_threads_ = was_in_threads;
     if (const auto* store = stmt.as<Store>()) {
       const Element element = with_named_indices(std::get<Element>(store->place));
-      out.push_back(AccessPtr(element.view, writes).store(where_, element.indices, store->value));
+      out.push_back(access_to(element, writes).store(where_, element.indices, store->value));
     } else if (const auto* atomic = stmt.as<Atomic>()) {
       normalize_atomic(*atomic, out);
     } else {
@@ -52,6 +54,10 @@ class Normalizer : public Rewriter {
   Buffer use(const Buffer& buffer) override { return empty_tiles_.contains(buffer) ? empty_tiles_[buffer] : buffer; }
 
  private:
+  AccessPtr access_to(const Element& element, unsigned mask) const {
+    return {element.view, mask, element.view->is_guarded || !is_in_threads_};
+  }
+
   /// An operand that may not be evaluated cannot have parts of it computed before the statement.
   Expr rewrite_guarded(const Expr& expr) {
     const auto* node = expr.as<Call>();
@@ -86,7 +92,7 @@ class Normalizer : public Rewriter {
 
   void normalize_atomic(Atomic atomic, Block& out) {
     const Element element = with_named_indices(std::get<Element>(atomic.place));
-    const AccessPtr target(element.view, updates_atomically);
+    const AccessPtr target = access_to(element, updates_atomically);
     atomic.place = target.pointer(element.indices);
     const Expr inside = target.inside(element.indices);
     if (as_integer(inside) == 1) {
@@ -111,6 +117,7 @@ class Normalizer : public Rewriter {
   Block* before_ = nullptr;
   Location where_;
   Expr reached_ = truth(true);
+  bool is_in_threads_ = false;
 };
 
 }  // namespace
