@@ -22,21 +22,23 @@ __host__ __device__ inline To bit_cast(From from) {
   memcpy(&to, &from, sizeof(To));
   return to;
 })"},
-      {"move", {}, R"(template <int Bytes> struct Word;
-template <> struct Word<2> { using Type = unsigned short; };
-template <> struct Word<4> { using Type = unsigned; };
-template <> struct Word<8> { using Type = uint2; };
-template <> struct Word<16> { using Type = uint4; };
-template <int Bytes>
-__device__ inline void load(void* registers, const void* memory) {
-  const auto word = *static_cast<const typename Word<Bytes>::Type*>(memory);
+      {"move", {}, R"(template <int Bytes, class T> struct Word;
+template <class T> struct Word<2, T> { using Type = unsigned short; };
+template <class T> struct Word<4, T> { using Type = unsigned; };
+template <class T> struct Word<8, T> { using Type = uint2; };
+template <class T> struct Word<16, T> { using Type = uint4; };
+template <> struct Word<8, float> { using Type = float2; };
+template <> struct Word<16, float> { using Type = float4; };
+template <int Bytes, class T>
+__device__ inline void load(T* registers, const void* memory) {
+  const auto word = *static_cast<const typename Word<Bytes, T>::Type*>(memory);
   memcpy(registers, &word, Bytes);
 }
-template <int Bytes>
-__device__ inline void store(void* memory, const void* registers) {
-  typename Word<Bytes>::Type word;
+template <int Bytes, class T>
+__device__ inline void store(void* memory, const T* registers) {
+  typename Word<Bytes, T>::Type word;
   memcpy(&word, registers, Bytes);
-  *static_cast<typename Word<Bytes>::Type*>(memory) = word;
+  *static_cast<typename Word<Bytes, T>::Type*>(memory) = word;
 })"},
       {"shuffle", {}, R"(enum Mode { index, up, down, butterfly };
 template <Mode mode, class T>
