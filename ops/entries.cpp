@@ -18,6 +18,8 @@ Expr Entries::tag_if(const Expr& exists, const Expr& line, const Expr& position)
 SortJob sort_job_for(Builder& T, SortOperands operands, const Region& original) {
   Regions originals = {original};
   const int axis = merge_around(T, {&originals, &operands.sources, &operands.destinations}, operands.axis);
+  for (Regions* regions : {&operands.sources, &operands.destinations})
+    for (Region& region : *regions) region = unguarded(T, region);
   const Regions sources = operands.sources;
   const Regions destinations = operands.destinations;
   const Lines lines(sources[0], axis);
@@ -98,8 +100,8 @@ void interpret_sorted(ir::interpreter::Machine& machine, const ir::LibraryCall& 
 
 EntryBuffer::EntryBuffer(Builder& T, const Entries& like, int sets, const Expr& capacity) : like_(like) {
   const Extents shape = {sets, like.lines, T.let(padded(capacity), "capacity")};
-  keys_ = T.alloc_global(shape, integer_type(like.code.bits() / 8, false), "sort_keys");
-  if (like.tag_dtype) tags_ = T.alloc_global(shape, *like.tag_dtype, "sort_tags");
+  keys_ = unguarded(T, T.alloc_global(shape, integer_type(like.code.bits() / 8, false), "sort_keys"));
+  if (like.tag_dtype) tags_ = unguarded(T, T.alloc_global(shape, *like.tag_dtype, "sort_tags"));
 }
 
 Entries EntryBuffer::entries(const Expr& set, const Expr& length) const {

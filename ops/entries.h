@@ -28,6 +28,13 @@ struct Entries {
   Expr tag_if(const Expr& exists, const Expr& line, const Expr& position) const;
 };
 
+/// Entries that are sorted together: a line, or a segment of one.
+struct Run {
+  Expr line;
+  Expr start;
+  Expr length;
+};
+
 struct EntryWriter {
   using Writer = std::function<void(const Expr& line, const Expr& position, const Expr& value)>;
   Writer key;

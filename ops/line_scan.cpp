@@ -90,8 +90,24 @@ void LineScan::launch(Callback<ScannedTile(const Values&)> enter, Callback<void(
                                  : result);
       }
     };
-    choose(T, {{tile.has_results, [&] { finish(place, results); }}});
+    finish(place, results);
   }
+}
+
+void LineScan::publish_only(const Expr& tile, const Expr& begins) const {
+  const Monoid& monoid = job_.monoid;
+  const Regions values = monoid.allocate({1, tile_.length}, "values");
+  const Regions totals = monoid.allocate({1}, "totals");
+  for (auto [row, i] : T.Parallel(1, tile_.length))
+    store_at(values, {row, i}, monoid.read(job_.sources, {tile * tile_.length + i}, tile * tile_.length + i));
+  monoid.reduce(values, totals, 1);
+  const Regions published = look_back.allocate_totals(1);
+  for (auto row : T.Parallel(1)) {
+    Values total = elements_at(totals, {row});
+    total.push_back(begins);
+    look_back.publish(published, {0, tile}, 0, total);
+  }
+  T.If(LookBack::ends_group(tile), [&] { look_back.wait_for_earlier(published, {0, tile}, tile_.threads); });
 }
 
 void LineScan::write(const Regions& destinations, Results results) const {

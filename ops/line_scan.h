@@ -15,7 +15,6 @@ namespace tilepp::ops {
 struct ScannedTile {
   /// In a T.Parallel loop: whether the scan starts afresh at that place in the tile. Null if it never does.
   std::function<Expr(const Expr& i)> begins_at;
-  Expr has_results = true;  ///< Otherwise only later tiles need this one.
 };
 
 class LineScan {
@@ -28,6 +27,9 @@ class LineScan {
   /// In the kernel, both functions get the tile's place along each axis.
   void launch(Callback<ScannedTile(const Values& place)> enter,
               Callback<void(const Values& place, Results)> finish) const;
+  /// For `enter`, on a single line: all the work for a tile of which only later tiles need anything. The scan may start
+  /// afresh at its first element, but at no other.
+  void publish_only(const Expr& tile, const Expr& begins) const;
   /// For `finish`: writes the results to regions of the tile's length.
   void write(const Regions& destinations, Results results) const;
 

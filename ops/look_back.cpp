@@ -123,7 +123,6 @@ Regions LookBack::wait_for_earlier(const Regions& totals, const Place& place, in
   Regions earlier;
   for (const DType dtype : monoid_.dtypes()) earlier.push_back(T.alloc_shared({lines}, dtype, "earlier"));
   const Expr group = T.let(tile / fan, "group");
-  const Expr ends_group = tile % fan == fan - 1;
   const Expr ends_section = tile % (fan * fan) == fan * fan - 1;
 
   for (auto thread : T.Threads()) {
@@ -153,7 +152,7 @@ Regions LookBack::wait_for_earlier(const Regions& totals, const Place& place, in
     for_each_line([&](const Expr& round, const Expr& i) {
       const Values before = total_in_warp(first_line + i, near_node, near(round, all));
       store_at(in_group, {round}, before);
-      publish_if(ends_group && !ends_section, i, before);
+      publish_if(ends_group(tile) && !ends_section, i, before);
     });
     for_each_line([&](const Expr& round, const Expr& i) {
       const Values groups = total_in_warp(first_line + i, group_node(far_group), far(round, all));

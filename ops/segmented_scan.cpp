@@ -45,7 +45,11 @@ void reduce_segments(Builder& T, const Reduction& reduction, const Region& offse
   scan.launch(
       [&](const Values& place) {
         const Segments::Within own = segments.within(place[0]);
-        return ScannedTile{tile_with_offsets(segments, own, false).begins_at, own.first < own.end};
+        T.If(own.first >= own.end, [&] {
+          scan.publish_only(place[0], segments.has_offset_at_start(own));
+          T.Continue();
+        });
+        return tile_with_offsets(segments, own, false);
       },
       [&](const Values& place, LineScan::Results results) {
         Regions totals;

@@ -1,141 +1,206 @@
-// Short segments are sorted together, by the block of the window of elements in which they start. Long ones go through
-// onesweep, for which each window has two slots: one for a tile of the segment that it starts in, and one for the first
-// tile of a segment that starts later in it.
+// The elements are cut into windows. A segment that is no longer than a window is sorted by the block of the window in
+// which it ends. Longer ones are listed there, for a last launch that takes all of them through all passes of onesweep.
 
-#include "ops/onesweep.h"
+#include <bit>
+
 #include "ops/segments.h"
 #include "ops/sort.h"
-#include "ops/tile_sorter.h"
+#include "ops/sorting_network.h"
+#include "ops/sweep.h"
 
 namespace tilepp::ops {
 namespace {
 
-/// Also the longest of the short segments.
-constexpr int window = 2048;
-/// Where no segment is longer, each entry counts those before it, which is less work than a radix sort.
-constexpr int longest_counted = 32;
-constexpr int slot_bits = 16;
+constexpr int window_bits = 12;
+constexpr int window = 1 << window_bits;
 
-/// A block's short segments. An entry's tag is its slot, below the slot at which its segment starts.
+/// A block's short segments. One of class `k` takes 2^k lanes of a sorting network, and a warp has segments of one
+/// class. The highest classes come first, so that each segment's lanes start at a multiple of their number.
 class ShortSegments {
  public:
-  ShortSegments(Builder& builder, const SortJob& job, const Segments& segments, const Expr& block, int threads)
-      : T(builder), job_(job), code_(job.input.code), sorter_(T, {code_.key_dtype(), u32}, threads) {
-    const Segments::Within own = segments.within(block);
-    const Expr first =
-        T.if_then_else(own.first > 0 && segments.offset(own.first - 1) == own.start, own.first - 1, own.first);
-    T.If(first >= own.end, [&] { T.Continue(); });
-    begin_ = T.let(segments.offset(first), "begin");
-    const Expr last_start = T.let(segments.offset(own.end - 1), "last_start");
-    const Expr last_end = segments.offset(own.end);
-    const Expr takes_last =
-        own.end <= segments.count() && last_start < own.start + window && last_end - last_start <= window;
-    count_ = T.let(T.clamp(T.if_then_else(takes_last, last_end, last_start) - begin_, 0, 2 * window), "count");
-    T.If(count_ == 0, [&] { T.Continue(); });
+  static NetworkShape shape_for(const Entries& input) {
+    const int items = packs_in_one_word(input, window_bits) ? 16 : 8;
+    return {window / items, items, index_t{0}, window / items, window_bits};
+  }
 
-    const Region marks = segments.marks(own);
-    const Expr skipped = T.let(T.clamp(begin_ - own.start, 0, window), "skipped");
-    const Region heads = T.alloc_fragment({window}, i32, "heads");
-    for (auto i : T.Parallel(window)) heads(i) = T.if_then_else(Segments::is_marked(marks, i), i - skipped, 0);
-    T.cummax(heads);
-    const Region starts = T.alloc_shared({window}, u16, "starts");
-    T.copy(heads, starts);
-    const Region is_long = T.alloc_shared({1}, u32, "is_long");
-    T.clear(is_long);
-    for (auto thread : T.Threads()) {
-      Var longest = T.alloc_var(i32, 0, "longest");
-      sorter_.load(thread, [&](const Expr& slot) -> Values {
-        const Expr start =
-            T.let(T.if_then_else(slot < count_, starts(T.min(skipped + slot, window - 1)), 2 * window - 1), "start");
-        longest = T.max(longest, T.if_then_else(slot < count_, T.cast(slot, i32) - start, 0));
-        return {job.input.key_if(slot < count_, 0, begin_ + slot), T.cast(start << slot_bits | slot, u32)};
+  ShortSegments(Builder& builder, const SortJob& job, const Segments& segments, const Segments::Within& own)
+      : T(builder),
+        shape_(shape_for(job.input)),
+        classes_(std::bit_width(static_cast<unsigned>(shape_.threads))),
+        network_(T, job, shape_),
+        start_(own.start),
+        counts_(T.alloc_shared({warp_size}, u32, "counts")),
+        listed_(T.alloc_shared({2 * shape_.threads + window}, u32, "listed")) {
+    T.annotate_layout(listed_, Swizzle{});
+    T.clear(counts_);
+    segments.for_each_offset(own, [&](const Expr& end, const Expr& distance) {
+      const Expr length = T.let(own.start + distance - segments.offset(end - 1), "length");
+      T.If(end > 0 && 0 < length && length <= window, [&] {
+        const Expr log_lanes = T.let(32 - T.clz(T.cast((length - 1) / shape_.items, u32)), "log_lanes");
+        entry(log_lanes, T.atomic_add(counts_(log_lanes), 1)) = distance << 16 | length;
       });
-      T.If(T.vote_any(longest >= longest_counted) && thread % warp_size == 0, [&] { T.atomic_or(is_long(0), 1); });
+    });
+  }
+
+  void sort() const {
+    for (auto thread : T.Threads()) {
+      // Lane `i` counts the warps that the highest `i + 1` classes take.
+      const Expr lane = T.cast(thread % warp_size, i32);
+      const Expr own_class = T.max(classes_ - 1 - lane, 0);
+      const Expr count = T.let(T.if_then_else(lane < classes_, T.cast(counts_(own_class), i32), 0), "count");
+      const Expr own_warps = T.let(T.ceildiv(count << own_class, warp_size), "own_warps");
+      Var warps = T.alloc_var(i32, own_warps, "warps");
+      for (int distance = 1; distance < classes_; distance *= 2) {
+        const Expr earlier = T.shuffle_up(warps, distance);
+        warps += T.if_then_else(lane >= distance, earlier, 0);
+      }
+      const auto rank_of = [&](const Expr& warp) {
+        return T.let(T.cast(T.popcount(T.ballot(lane < classes_ - 1 && warp >= warps)), i32), "rank");
+      };
+      for (auto first : T.Serial(0, T.shuffle(warps, classes_ - 1), shape_.threads / warp_size)) {
+        const Expr warp = T.cast(first + thread / warp_size, i32);
+        const Expr rank = rank_of(warp);
+        const Expr log_lanes = T.clamp(classes_ - 1 - rank, 0, classes_ - 1);
+        const Expr number =
+            T.let(((warp - T.shuffle(warps - own_warps, rank)) * warp_size + lane) >> log_lanes, "number");
+        const Expr exists = number < T.shuffle(count, rank);
+        const Expr listed = T.let(T.if_then_else(exists, entry(log_lanes, number), 0U), "listed");
+        const Expr length = listed & 0xffff;
+        network_.sort_runs(thread, {0, start_ + (listed >> 16) - length, length}, log_lanes,
+                           classes_ - 1 - rank_of(T.cast(first, i32)));
+      }
     }
-    T.If(is_long(0) == 0, [&] { sort_by_counting(); }).Else([&] { sort_by_digits(); });
   }
 
  private:
-  void write(const Expr& slot, const Expr& key, const Expr& from) const {
-    job_.output.key(0, begin_ + slot, key);
-    if (job_.input.tag_dtype) job_.output.tag(0, begin_ + slot, job_.input.tag(0, begin_ + from));
-  }
-
-  void sort_by_counting() const {
-    const Region& keys = sorter_.entries[0];
-    const Region& tags = sorter_.entries[1];
-    for (auto thread : T.Threads()) {
-      for (auto slot : T.Serial(thread, count_, sorter_.threads())) {
-        const Expr key = T.let(keys(slot), "key");
-        const Expr order = T.let(code_.order_of(key), "order");
-        const Expr start = T.let(tags(slot) >> slot_bits, "start");
-        Var place = T.alloc_var(u32, start, "place");
-        Var other = T.alloc_var(u32, start, "other");
-        T.While([&] { return tags(other) >> slot_bits == start; },
-                [&] {
-                  const Expr theirs = T.let(code_.order_of(keys(other)), "theirs");
-                  place += T.if_then_else(other < T.cast(slot, u32), theirs <= order, theirs < order);
-                  ++other;
-                });
-        write(place, key, slot);
-      }
-    }
-  }
-
-  void sort_by_digits() const {
-    constexpr int width = TileSorter::digit_bits;
-    const int key_passes = (code_.bits() + width - 1) / width;
-    for (auto thread : T.Threads()) {
-      for (auto pass : T.Serial(key_passes + 2)) {
-        sorter_.sort(thread, [&](const Values& entry) {
-          const Expr of_start = entry[1] >> T.cast(slot_bits + (pass - key_passes) * width, u32) & ((1U << width) - 1);
-          return T.if_then_else(pass < key_passes, code_.digit_of(entry[0], pass * width, width), of_start);
-        });
-      }
-      sorter_.for_each_slot(thread, [&](const Expr& slot) {
-        T.If(slot < count_,
-             [&] { write(slot, sorter_.entries[0](slot), sorter_.entries[1](slot) & ((1U << slot_bits) - 1)); });
-      });
-    }
+  /// It holds where the segment ends in the window, above its length. Each class has room for twice the next one's.
+  Element entry(const Expr& log_lanes, const Expr& number) const {
+    return listed_((2 * shape_.threads >> log_lanes) + number);
   }
 
   Builder& T;
-  const SortJob& job_;
-  KeyCode code_;
-  TileSorter sorter_;
-  Expr begin_;
-  Expr count_;
+  NetworkShape shape_;
+  int classes_;
+  SortingNetwork network_;
+  Expr start_;
+  Region counts_;  ///< For each class.
+  Region listed_;
 };
 
-SweptTile long_tile_at(Builder& T, const Segments& segments, const Expr& slot, int size) {
-  const Expr first = slot / 2 * window;
-  const Expr starts_later = slot % 2 == 1;
-  const Expr end = segments.passed(slot / 2 + slot % 2);
-  const Expr start = T.let(segments.offset(end - 1), "start");
-  const Expr length = T.let(T.max(segments.offset(end) - start, 0), "length");
-  const Expr number = T.let(T.ceildiv(T.max(first - start, 0), size), "tile");
-  const Expr at = start + number * size;
-  const Expr exists = end > 0 && end <= segments.count() && length > window && (!starts_later || start > first) &&
-                      at < first + window && number * size < length;
-  return {T.let(exists, "exists"), 0, start, length, number, start / window, [=](const Expr& earlier) {
-            return (start + earlier * size) / window * 2 + (earlier == 0 && start % window != 0);
-          }};
-}
+/// Each of their tiles goes through stages: the count of its digits, and then the passes. Blocks take those by ticket,
+/// stage after stage, and wait until the segment's tiles have all finished the stage before.
+class LongSegments {
+ public:
+  /// On the host.
+  LongSegments(Builder& builder, const SortJob& job, const Segments& segments, const Target& target)
+      : T(builder),
+        segments_(segments),
+        tile_(tile_for(job.input, target)),
+        most_slots_(T.let(job.input.length / tile_.size() + job.input.length / (window + 1), "most_slots")),
+        sweeper_(T, job, tile_, segments.tiles(), most_slots_),
+        counters_(T.alloc_global({4}, u32, "counters")),
+        tiles_(T.alloc_global({most_slots_, 4}, u32, "long_tiles")),
+        finished_(T.alloc_global({T.let(padded(segments.tiles()), "windows")}, u32, "finished")) {}
+
+  /// It must be zero before the first segment is listed.
+  const Region& counters() const { return counters_; }
+
+  /// In the block of that window. Only the first segment that ends there can be long.
+  void list(const Expr& number, const Segments::Within& own) const {
+    const Expr start = T.let(segments_.offset(own.first - 1), "start");
+    const Expr length = T.let(segments_.offset(own.first) - start, "length");
+    T.If(0 < own.first && own.first < own.end && length > window, [&] {
+      const Expr tiles = T.let(T.ceildiv(length, tile_.size()), "tiles");
+      const Expr first = T.let(T.atomic_add(counters_(used_slots), tiles), "first_slot");
+      for (auto [tile, word] : T.Parallel(tiles, 4))
+        tiles_(first + tile, word) =
+            T.if_then_else(word < 2, T.if_then_else(word == 0, start, length), T.if_then_else(word == 2, tile, number));
+      sweeper_.clear_histogram(number);
+      finished_(number) = 0;
+    });
+  }
+
+  /// On the host.
+  void sort(const Target& target) const {
+    const KernelOptions options = sweeper_.kernel_options();
+    for ([[maybe_unused]] auto block :
+         T.Kernel(T.min(most_slots_, options.min_blocks * target.multiprocessors), options)) {
+      const Expr slots = T.let(counters_(used_slots), "slots");
+      T.While([&] { return slots > 0; },
+              [&] {
+                const Expr ticket = T.let(T.atomic_add(counters_(next_ticket), 1), "ticket");
+                const Expr stage = T.let(ticket / slots, "stage");
+                T.If(stage > sweeper_.passes(), [&] { T.Break(); });
+                run_stage(tile_in(T.let(ticket - stage * slots, "slot")), stage);
+              });
+    }
+  }
+
+ private:
+  static constexpr int used_slots = 0;
+  static constexpr int next_ticket = 1;
+
+  /// The loop over tickets takes some of the registers.
+  static SortTile tile_for(const Entries& input, const Target& target) {
+    const SortTile whole = Sweeper::tile_for(input, target);
+    return {whole.threads, whole.items * 7 / 8};
+  }
+
+  /// The limits change nothing, but let the compiler index with 32 bits.
+  SweptTile tile_in(const Expr& slot) const {
+    const auto word = [&](int which, const Expr& most) {
+      return T.let(T.min(T.cast(tiles_(slot, which), i64), most), "word");
+    };
+    return {{0, word(0, segments_.length()), word(1, segments_.length())},
+            word(2, segments_.length() / tile_.size()),
+            T.let(T.min(T.cast(slot, i64), most_slots_), "slot"),
+            word(3, segments_.tiles())};
+  }
+
+  void run_stage(const SweptTile& tile, const Expr& stage) const {
+    const Element finished = finished_(tile.histogram);
+    T.If(stage == 0, [&] {
+       sweeper_.clear_status(tile.slot);
+       const Region counts = sweeper_.allocate_counts();
+       sweeper_.count_digits(tile, counts);
+       sweeper_.add_to_histogram(counts, tile.histogram);
+     }).Else([&] {
+      const Expr earlier = T.let(stage * T.cast(T.ceildiv(tile.run.length, tile_.size()), u32), "earlier");
+      for (auto thread : T.Threads()) {
+        T.If(thread == 0, [&] { T.While([&] { return T.atomic_load(finished) < earlier; }, [] {}); });
+        T.sync_threads();
+      }
+      sweeper_.sweep(tile, T.let(T.clamp(T.cast(stage, i64) - 1, 0, sweeper_.passes() - 1), "pass"));
+    });
+    T.atomic_add(finished, 1, {.order = MemoryOrder::release});
+  }
+
+  Builder& T;
+  const Segments& segments_;
+  SortTile tile_;
+  Expr most_slots_;
+  Sweeper sweeper_;
+  Region counters_;
+  Region tiles_;     ///< For each slot: its segment's start and length, the tile's number, and the segment's window.
+  Region finished_;  ///< For each window: the stages that its long segment's tiles have finished, in all.
+};
 
 }  // namespace
 
-void sort_segments(Builder& T, const SortJob& job, const Region& keys, const Region& offsets) {
-  const Expr& length = job.input.length;
-  const Segments segments(T, offsets, length, window);
-  segments.prepare({}, [&](const Expr& segment, const Expr& start, const Expr& end) {
+void sort_segments(Builder& T, const SortJob& job, const Region& keys, const Region& offsets, const Target& target) {
+  const Segments segments(T, offsets, job.input.length, window);
+  const LongSegments long_segments(T, job, segments, target);
+  segments.prepare({long_segments.counters()}, [&](const Expr& segment, const Expr& start, const Expr& end) {
     require(T, start == end || (is_inside(T, keys, {start}) && is_inside(T, keys, {end - 1})), segment_outside_message,
             {segment});
   });
-  const int threads = job.input.code.key_dtype() == u64 ? 512 : 256;
-  for (auto block : T.Kernel(segments.tiles(), {.threads = threads})) ShortSegments(T, job, segments, block, threads);
-  const SortTile tile{256, 2 * window / 256};
-  const auto tile_at = [&](const Expr& slot) { return long_tile_at(T, segments, slot, tile.size()); };
-  choose(T, {{length > window, [&] { onesweep(T, job, {tile, 2 * segments.tiles(), segments.tiles(), 1, tile_at}); }}});
+  for (auto block : T.Kernel(segments.tiles(), {.threads = ShortSegments::shape_for(job.input).threads})) {
+    const Segments::Within own = segments.within(block);
+    T.If(own.first >= own.end, [&] { T.Continue(); });
+    long_segments.list(block, own);
+    ShortSegments(T, job, segments, own).sort();
+  }
+  choose(T, {{job.input.length > window, [&] { long_segments.sort(target); }}});
 }
 
 }  // namespace tilepp::ops

@@ -74,7 +74,7 @@ void Segments::for_each_offset(const Within& tile, Callback<void(Expr, Expr)> vi
 
 Region Segments::marks(const Within& tile, bool before) const {
   const Region words = T.alloc_shared({tile_length_ / 32 + 1}, u32, "marks");
-  const Expr at_start = T.let(!before && tile.first > 0 && offset(tile.first - 1) == tile.start, "at_start");
+  const Expr at_start = T.let(!before && has_offset_at_start(tile), "at_start");
   for (auto i : T.Parallel(words.shape(0))) words(i) = i == 0 && at_start;
   for_each_offset(tile, [&](const Expr&, const Expr& distance) {
     const Expr i = distance - (before ? 1 : 0);

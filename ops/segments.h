@@ -15,6 +15,7 @@ class Segments {
   /// The first launch. It also clears `zeroed`, if there is one, and calls `on_segment` on each with its start and end.
   void prepare(const Regions& zeroed, Callback<void(Expr, Expr, Expr)> on_segment) const;
 
+  const Expr& length() const { return length_; }
   const Expr& count() const { return count_; }
   const Expr& tiles() const { return tiles_; }
 
@@ -32,6 +33,7 @@ class Segments {
     Expr end;
   };
   Within within(const Expr& tile) const;
+  Expr has_offset_at_start(const Within& tile) const { return tile.first > 0 && offset(tile.first - 1) == tile.start; }
   /// In a T.Parallel loop, with each offset's number and its distance from the tile's start. Of equal offsets, it may
   /// visit only the first.
   void for_each_offset(const Within& tile, Callback<void(Expr number, Expr distance)> visit) const;

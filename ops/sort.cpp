@@ -6,8 +6,8 @@
 
 #include "dsl/regions.h"
 #include "ir/fail.h"
-#include "ops/onesweep.h"
 #include "ops/sorting_network.h"
+#include "ops/sweep.h"
 #include "ops/tile_sorter.h"
 
 namespace tilepp::ops {
@@ -54,20 +54,35 @@ void sort_within_blocks(Builder& T, const SortJob& job, int threads) {
 }
 
 void sort_across_blocks(Builder& T, const SortJob& job, const Target& target) {
-  constexpr int most_slots_per_counter = 16;
+  constexpr int most_counted_together = 16;
   const Entries& input = job.input;
-  // As many entries as leave two blocks room in a multiprocessor's registers.
-  const SortTile tile{384, input.code.bits() == 64 || input.bytes() > 8 ? 12 : 16};
+  const SortTile tile = Sweeper::tile_for(input, target);
   const Expr tiles = T.let(T.ceildiv(input.length, tile.size()), "tiles");
   const Expr slots = T.let(input.lines * tiles, "slots");
-  const auto tile_at = [&](const Expr& slot) -> SweptTile {
-    const Expr line = T.let(slot / tiles, "line");
-    return {true, line, index_t{0}, input.length, T.let(slot % tiles, "tile"), line, [=](const Expr& number) {
-              return line * tiles + number;
-            }};
+  const auto tile_of = [&](const Expr& line, const Expr& number) -> SweptTile {
+    return {{line, index_t{0}, input.length}, number, line * tiles + number, line};
   };
-  const Expr together = T.let(T.clamp(slots / (4 * target.multiprocessors), 1, most_slots_per_counter), "together");
-  onesweep(T, job, {tile, slots, input.lines, together, tile_at});
+  const Sweeper sweeper(T, job, tile, input.lines, slots);
+  sweeper.clear();
+
+  const Expr together = T.let(T.clamp(slots / (4 * target.multiprocessors), 1, most_counted_together), "together");
+  const Expr groups = T.let(T.ceildiv(tiles, together), "groups");
+  for (auto block : T.Kernel(input.lines * groups, {.threads = tile.threads})) {
+    const Expr line = T.let(block / groups, "line");
+    const Expr first = T.let(block % groups * together, "first_tile");
+    const Region counts = sweeper.allocate_counts();
+    for (auto number : T.Serial(first, T.min(first + together, tiles)))
+      sweeper.count_digits(tile_of(line, number), counts);
+    sweeper.add_to_histogram(counts, line);
+  }
+
+  for (auto pass : T.Serial(sweeper.passes())) {
+    for ([[maybe_unused]] auto block : T.Kernel(slots, sweeper.kernel_options())) {
+      // The clamp changes nothing, but lets the compiler index with 32 bits.
+      const Expr slot = T.let(T.clamp(T.cast(T.atomic_add(sweeper.counter(pass), 1), i64), 0, slots - 1), "slot");
+      sweeper.sweep(tile_of(T.let(slot / tiles, "line"), T.let(slot % tiles, "tile")), pass);
+    }
+  }
 }
 
 SortOperands sort_operands_of(const Call& call) {
@@ -83,7 +98,7 @@ constexpr Definition sort_definition{
     [](const Call& call) {
       const SortJob job = sort_job_for(call.T, sort_operands_of(call), call.sources[0]);
       call.offsets.empty() ? sort(call.T, job, call.target)
-                           : sort_segments(call.T, job, call.sources[0], call.offsets[0]);
+                           : sort_segments(call.T, job, call.sources[0], call.offsets[0], call.target);
     },
     [](const Call& call, int threads) { sort_in_block(call.T, sort_operands_of(call), threads); }};
 

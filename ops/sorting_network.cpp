@@ -18,15 +18,17 @@ bool packs_in_one_word(const Entries& input, int index_bits) {
 /// One thread's part of a line: places `lane * items` to `lane * items + items - 1`.
 class SortingNetwork::Thread {
  public:
-  Thread(const SortingNetwork& network, const Expr& thread)
-      : lanes(index_t{1} << network.shape_.log_lanes),
+  Thread(const SortingNetwork& network, const Expr& thread) : Thread(network, thread, network.shape_.log_lanes) {}
+  Thread(const SortingNetwork& network, const Expr& thread, const Expr& log_lanes)
+      : lanes(index_t{1} << log_lanes),
         lane(thread & (lanes - 1)),
-        row(thread >> network.shape_.log_lanes),
+        row(thread >> log_lanes),
         is_working(thread < network.working_threads_),
         T(network.T),
         network_(network),
         items_(network.shape_.items),
         thread_(thread),
+        log_lanes_(log_lanes),
         own(allocate()) {}
 
   Regions allocate() const {
@@ -61,17 +63,20 @@ class SortingNetwork::Thread {
 
   /// With `keeps_first`, only the line's first lane is right in the end.
   void merge_lanes(bool keeps_first) const {
-    for (auto level : T.Serial(network_.shape_.log_lanes)) {
-      const Expr distance = T.let(1 << level, "distance");
-      exchange_between_lanes(keeps_first ? distance : 2 * distance - 1, distance, true);
-      if (!keeps_first) {
-        for (auto step : T.Serial(level)) {
-          const Expr nearer = T.let(distance >> (step + 1), "distance");
-          exchange_between_lanes(nearer, nearer, false);
-        }
+    for (auto level : T.Serial(log_lanes_)) merge_level(level, keeps_first, true);
+  }
+
+  /// Doubles the length of the sorted parts. A warp that does not `take_part` only passes the barriers.
+  void merge_level(const Expr& level, bool keeps_first, const Expr& takes_part) const {
+    const Expr distance = T.let(1 << level, "distance");
+    exchange_between_lanes(keeps_first ? distance : 2 * distance - 1, distance, true, takes_part);
+    if (!keeps_first) {
+      for (auto step : T.Serial(level)) {
+        const Expr nearer = T.let(distance >> (step + 1), "distance");
+        exchange_between_lanes(nearer, nearer, false, takes_part);
       }
-      merge_in_thread(own, items_ / 2);
     }
+    choose(T, {{takes_part, [&] { merge_in_thread(own, items_ / 2); }}});
   }
 
   /// Of these and as many `others`, both sorted, keeps the first, sorted.
@@ -86,6 +91,10 @@ class SortingNetwork::Thread {
 
   void share() const {
     if (network_.shape_.most_lanes > warp_size) T.sync_threads();
+    store_in_slots();
+  }
+
+  void store_in_slots() const {
     T.If(is_working, [&] {
       for (auto i : T.Unroll(items_))
         store_at(network_.shared_, {network_.slot(thread_ * items_ + i)}, elements_at(own, {i}));
@@ -113,38 +122,47 @@ class SortingNetwork::Thread {
     }
   }
 
-  void exchange_between_lanes(const Expr& mask, const Expr& top_bit, bool mirrors) const {
-    const Regions others = allocate();
-    const auto facing = [&](const Expr& i) { return mirrors ? items_ - 1 - i : i; };
+  void exchange_between_lanes(const Expr& mask, const Expr& top_bit, bool mirrors, const Expr& takes_part) const {
+    const auto keep_own_half = [&](Callback<Values(Expr facing)> fetch) {
+      const auto exchange = [&] {
+        const Regions others = allocate();
+        for (auto i : T.Unroll(items_)) store_at(others, {i}, fetch(mirrors ? items_ - 1 - i : Expr(i)));
+        const Expr is_low = T.let((thread_ & top_bit) == 0, "is_low");
+        for (auto i : T.Unroll(items_)) {
+          const Values other = elements_at(others, {i});
+          const Values held = elements_at(own, {i});
+          store_at(own, {i}, either_of(T.let(network_.precedes(other, held) == is_low, "takes"), other, held));
+        }
+      };
+      choose(T, {{takes_part, exchange}});
+    };
     const auto by_shuffles = [&] {
-      for (auto i : T.Unroll(items_))
-        for (size_t k = 0; k < own.size(); ++k) others[k](i) = T.shuffle_xor(own[k](facing(i)), mask);
+      keep_own_half([&](const Expr& facing) {
+        Values other;
+        for (const Region& words : own) other.push_back(T.shuffle_xor(words(facing), mask));
+        return other;
+      });
     };
     const auto through_shared_memory = [&] {
       const int threads = network_.working_threads_;
       T.sync_threads();
-      T.If(is_working, [&] {
+      T.If(is_working && takes_part, [&] {
         for (auto i : T.Unroll(items_)) store_at(network_.shared_, {i * threads + thread_}, elements_at(own, {i}));
       });
       T.sync_threads();
-      for (auto i : T.Unroll(items_))
-        store_at(others, {i},
-                 elements_at(network_.shared_, {facing(i) * threads + ((thread_ ^ mask) & (threads - 1))}));
+      keep_own_half([&](const Expr& facing) {
+        return elements_at(network_.shared_, {facing * threads + ((thread_ ^ mask) & (threads - 1))});
+      });
     };
     choose(T,
            {{network_.shape_.most_lanes <= warp_size || mask < warp_size, by_shuffles}, {true, through_shared_memory}});
-    const Expr is_low = T.let((thread_ & top_bit) == 0, "is_low");
-    for (auto i : T.Unroll(items_)) {
-      const Values other = elements_at(others, {i});
-      const Values held = elements_at(own, {i});
-      store_at(own, {i}, either_of(T.let(network_.precedes(other, held) == is_low, "takes"), other, held));
-    }
   }
 
   Builder& T;
   const SortingNetwork& network_;
   int items_;
   Expr thread_;
+  Expr log_lanes_;
 
  public:
   Regions own;
@@ -182,17 +200,19 @@ Expr SortingNetwork::precedes(const Values& a, const Values& b) const {
 }
 
 void SortingNetwork::write(const Expr& line, const Expr& position, const Expr& number) const {
+  T.If(line < job_.input.lines && position < job_.kept, [&] { write_entry(line, 0U, position, number); });
+}
+
+void SortingNetwork::write_entry(const Expr& line, const Expr& start, const Expr& position, const Expr& number) const {
   const Entries& input = job_.input;
-  T.If(line < input.lines && position < job_.kept, [&] {
-    const Values words = elements_at(shared_, {slot(number)});
-    const int low_bits = !has_indices_ || words.size() == 2 ? 0 : dtypes_[0] == u64 ? 32 : shape_.index_bits;
-    const Expr order = T.let(T.cast(words[0] >> low_bits, input.code.key_dtype()), "order");
-    if (!has_indices_) return job_.output.key(line, position, order);
-    const Expr index =
-        T.let(T.cast(words.size() == 2 ? words[1] : words[0] & ((uint64_t{1} << low_bits) - 1), u32), "index");
-    job_.output.key(line, position, T.let(input.code.restored(order, input.key(line, index)), "key"));
-    if (input.tag_dtype) job_.output.tag(line, position, input.tag(line, index));
-  });
+  const Values words = elements_at(shared_, {slot(number)});
+  const int low_bits = !has_indices_ || words.size() == 2 ? 0 : dtypes_[0] == u64 ? 32 : shape_.index_bits;
+  const Expr order = T.let(T.cast(words[0] >> low_bits, input.code.key_dtype()), "order");
+  if (!has_indices_) return job_.output.key(line, position, order);
+  const Expr index =
+      T.let(start + T.cast(words.size() == 2 ? words[1] : words[0] & ((uint64_t{1} << low_bits) - 1), u32), "index");
+  job_.output.key(line, position, T.let(input.code.restored(order, input.key(line, index)), "key"));
+  if (input.tag_dtype) job_.output.tag(line, position, input.tag(line, index));
 }
 
 void SortingNetwork::sort(const Expr& first_line) const {
@@ -209,6 +229,42 @@ void SortingNetwork::sort(const Expr& first_line) const {
     for (auto number : T.Serial(thread, working_threads_ * shape_.items, shape_.threads))
       write(first_line + (number >> log_length), number & ((index_t{1} << log_length) - 1), number);
   }
+}
+
+void SortingNetwork::sort_runs(const Expr& number, const Run& run, const Expr& log_lanes, const Expr& most) const {
+  const int items = shape_.items;
+  const Thread thread(*this, number, log_lanes);
+  const Expr has_entries = T.let(T.vote_any(run.length > 0), "has_entries");
+  const Expr crosses_warps = (1 << most) > warp_size;
+  for (auto i : T.Unroll(items)) store_at(thread.own, {i}, last());
+  T.If(has_entries, [&] {
+    for (auto i : T.Unroll(items)) {
+      const Expr index = i * thread.lanes + thread.lane;
+      store_at(thread.own, {i},
+               either_of(index < run.length, packed(job_.input.key(run.line, run.start + index), index), last()));
+    }
+    thread.sort_in_thread(thread.own);
+  });
+  for (auto level : T.Serial(T.if_then_else(crosses_warps, most, log_lanes)))
+    thread.merge_level(level, false, level < log_lanes);
+  T.If(crosses_warps, [&] { T.sync_threads(); });
+
+  // Each warp writes the places that it holds, with neighbours in neighbouring lanes.
+  T.If(has_entries, [&] {
+    T.sync_warp();
+    thread.store_in_slots();
+    T.sync_warp();
+    const Expr lane = number % warp_size;
+    const Expr first = T.let(T.cast(run.start + thread.lane * items, u32), "first");
+    const Expr left = T.let(T.cast(run.length - thread.lane * items, i32), "left");
+    for (auto i : T.Unroll(items)) {
+      const Expr holder = i * (warp_size / items) + lane / items;
+      const Expr start = has_indices_ ? T.shuffle(T.cast(run.start, u32), holder) : Expr(0U);
+      const Expr position = T.shuffle(first, holder) + T.cast(lane % items, u32);
+      T.If(lane % items < T.shuffle(left, holder),
+           [&] { write_entry(run.line, start, position, (number / warp_size * items + i) * warp_size + lane); });
+    }
+  });
 }
 
 void SortingNetwork::keep_few(const Expr& first_line) const {

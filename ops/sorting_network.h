@@ -33,6 +33,9 @@ class SortingNetwork {
   void keep_few(const Expr& first_line) const;
   /// For one line of any length, which all the threads take. It reads the line once for each half network of results.
   void sort_in_batches(const Expr& line) const;
+  /// For all threads of a T.Threads, where each warp has a `log_lanes` of its own in place of the shape's. None exceeds
+  /// `most`, which is the same in the whole block. The lanes of a run name the same one, in line 0.
+  void sort_runs(const Expr& thread, const Run& run, const Expr& log_lanes, const Expr& most) const;
 
  private:
   class Thread;
@@ -44,6 +47,8 @@ class SortingNetwork {
   Expr slot(const Expr& number) const { return number + number / (128 / size_of(dtypes_[0])); }
   /// In a T.Parallel loop, from shared memory.
   void write(const Expr& line, const Expr& position, const Expr& number) const;
+  /// Scalar code, for an entry of the run that begins at `start`.
+  void write_entry(const Expr& line, const Expr& start, const Expr& position, const Expr& number) const;
 
   Builder& T;
   const SortJob& job_;

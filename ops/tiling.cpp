@@ -70,6 +70,13 @@ Expr are_inside(Builder& T, const Regions& regions, const Values& indices) {
   return inside;
 }
 
+Region unguarded(Builder& T, const Region& region) {
+  if (dsl::unwrap(region)->buffer->space != ir::Space::global) return region;
+  for (ir::View view = dsl::unwrap(region); view; view = view->base)
+    if (view->kind == ir::ViewNode::Kind::slice) return region;
+  return dsl::wrap(T.trace(), ir::unguarded(dsl::unwrap(region)));
+}
+
 bool is_dense(const Region& region) {
   ir::View view = dsl::unwrap(region);
   while (view->kind == ir::ViewNode::Kind::reshape) view = view->base;

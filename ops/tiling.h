@@ -39,6 +39,9 @@ Expr from_bits(const Expr& bits, DType dtype);
 /// Whether the element is inside the region, and inside all that the region is a part of.
 Expr is_inside(Builder& T, const Region& region, const std::vector<Expr>& indices);
 Expr are_inside(Builder& T, const Regions& regions, const Values& indices);
+/// For code in T.Threads that indexes only within a tensor's shape: it drops the guards, unless the region may
+/// overhang.
+Region unguarded(Builder& T, const Region& region);
 /// Whether the region is all of a dense tensor, so that any reshape of it is free.
 bool is_dense(const Region& region);
 /// Whether neighbours in memory lie along the last axis but one.

@@ -5,8 +5,8 @@
 #include "dsl/regions.h"
 #include "ops/copy.h"
 #include "ops/look_back.h"
-#include "ops/onesweep.h"
 #include "ops/sort.h"
+#include "ops/sweep.h"
 
 namespace tilepp::ops {
 namespace {

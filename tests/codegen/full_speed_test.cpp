@@ -59,8 +59,7 @@ class AtFullSpeed : public testing::TestWithParam<const char*> {
         executable->rehearse(arguments, rehearsal, {});
         std::vector<std::string> remarks = from_assembler(executable->remarks());
         // These are a few registers past a step in occupancy, for which ptxas rightly spills a word or two.
-        if (benchmark.operation == "topk" || benchmark.name.starts_with("sort") ||
-            (benchmark.operation == "cumsum" && tuning.label != bench::default_tuning))
+        if (benchmark.operation == "topk" || (benchmark.operation == "cumsum" && tuning.label != bench::default_tuning))
           std::erase_if(remarks, is_small_spill);
         EXPECT_THAT(remarks, IsEmpty()) << benchmark.name << ", " << tuning.label;
       }
@@ -92,7 +91,8 @@ TEST_P(AtFullSpeed, Samples) {
                                  vector_add(),
                                  window_scan(16, 64, 8, 40)}) {
     std::vector<std::string> remarks = assembler_remarks_of(program, GetParam());
-    if (program.name() == "top_p") std::erase_if(remarks, is_small_spill);  // Its sort, as in the sweeps.
+    // On sm_80, its scan saves two registers around the call that ptxas adds for shuffles in a diverged warp.
+    if (program.name() == "top_p") std::erase_if(remarks, is_small_spill);
     EXPECT_THAT(remarks, IsEmpty()) << program.name();
     keep_export(program, GetParam());
   }

@@ -17,6 +17,21 @@ inline Program total() {
   return T.finish();
 }
 
+/// y[i] = gates[i] * y[i - 1] + x[i], modulo 2^32.
+inline Program recurrence() {
+  Builder T("recurrence");
+  const Expr n = T.dynamic("n");
+  const Region x = stepped_input(T, n);
+  const Region gates = T.input("gates", {n}, i32);
+  const Region y = T.output("y", {n}, i32);
+  T.scan(T.zip(gates, x), T.zip(T.alloc_global({n}, i32, "products"), y), [](const auto& left, const auto& right) {
+    const auto [gate, sum] = left;
+    const auto [next_gate, next] = right;
+    return Builder::tuple(gate * next_gate, sum * next_gate + next);
+  });
+  return T.finish();
+}
+
 inline Program segment_sums() {
   Builder T("segment_sums");
   const Region x = stepped_input(T, T.dynamic("n"));

@@ -55,6 +55,24 @@ TEST_F(ExportedLibrary, Reduces) {
   }
 }
 
+TEST_F(ExportedLibrary, ScansPairsWithACombiner) {
+  for (const auto& [length, step] : lengths_and_steps) {
+    const Stepped x(length, step);
+    std::vector<int> factors(length);
+    std::vector<int> expected(length);
+    unsigned sum = 0;
+    for (int i = 0; i < length; ++i) {
+      factors[i] = i % 7 * 2 - 5;
+      sum = sum * static_cast<unsigned>(factors[i]) + static_cast<unsigned>(x[i]);
+      expected[i] = static_cast<int>(sum);
+    }
+    const OnDevice gates(factors);
+    const OnDevice y(std::vector<int>(length, -1));
+    ASSERT_EQ(recurrence(x.first(), gates.data(), y.data(), length, step, nullptr), 0) << library_last_error();
+    EXPECT_EQ(y.values(), expected) << length;
+  }
+}
+
 TEST_F(ExportedLibrary, ReducesSegments) {
   for (const auto& [length, step] : lengths_and_steps) {
     const Stepped x(length, step);

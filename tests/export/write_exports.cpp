@@ -183,8 +183,8 @@ int main(int argc, char** argv) {
   export_programs({awkward(), large_tile(), hand_written("scale_too"), halve_until_small()},
                   {.name = "second", .archs = archs})
       .write(argv[1]);
-  export_programs({test::total(), test::segment_sums(), test::odd_ones(), test::by_segments(), test::group_by(),
-                   test::requantize()},
+  export_programs({test::total(), test::recurrence(), test::segment_sums(), test::odd_ones(), test::by_segments(),
+                   test::group_by(), test::requantize()},
                   {.name = "library", .archs = {"sm_90a"}})
       .write(argv[1]);
   versioned().write(argv[1]);

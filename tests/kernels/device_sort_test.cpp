@@ -158,6 +158,60 @@ TEST(Sort, OfALongLineTakesALaunchForEachDigitAndTwoMore) {
   EXPECT_EQ(T.check_and_count().size(), 2 * 6);
 }
 
+/// Some of every class of the network and on both sides of its limits, and long ones of one, two and three tiles.
+Array offsets_of_all_classes() {
+  std::vector<Real> offsets = {0};
+  for (const int length :
+       {4097, 8, 9, 0, 16, 17, 1, 33, 100, 129, 256, 257, 512, 513, 3, 1024, 1025, 600, 2049, 15'500, 4096, 2, 8000, 5})
+    offsets.push_back(offsets.back() + length);
+  return array_of(i64, offsets);
+}
+
+void add_segmented_sort(TestProgram& T, DType dtype, bool descending, bool with_indices) {
+  const Array offsets = offsets_of_all_classes();
+  const Array x = awkward({static_cast<index_t>(offsets.values.back())}, dtype);
+  Sorted answer{x, filled(x.shape, i32, 0)};
+  for (index_t segment = 0; segment + 1 < offsets.size(); ++segment) {
+    const auto start = static_cast<index_t>(offsets[segment]);
+    const Shape shape = {static_cast<index_t>(offsets[segment + 1]) - start};
+    const Sorted part = sorted(tabulate(shape, dtype, [&](const Index& i) { return x[start + i[0]]; }), 0, descending);
+    for (index_t i = 0; i < shape[0]; ++i) {
+      answer.values[start + i] = part.values[i];
+      answer.indices[start + i] = part.indices[i] + static_cast<Real>(start);
+    }
+  }
+  const Region source = T.given(x);
+  const Region segments = T.segments(source, T.given(offsets));
+  const Region values = T.expecting(answer.values, "values", same_bits);
+  if (with_indices) return T.sort(segments, values, T.expecting(answer.indices), {.descending = descending});
+  T.sort(segments, values, {.descending = descending});
+}
+
+TEST(Sort, TakesSegmentsOfEveryClassInThreeLaunches) {
+  TestProgram T;
+  add_segmented_sort(T, i32, false, false);
+  const std::vector<LaunchReport> launches = T.check_and_count();
+  if (!launches.empty()) {
+    EXPECT_EQ(launches.size(), 2 * 3);
+  }
+}
+
+TEST(Sort, TakesSegmentsOfEntriesOfEverySize) {
+  TestProgram T;
+  add_segmented_sort(T, u8, true, true);
+  add_segmented_sort(T, f32, false, false);
+  add_segmented_sort(T, f64, true, true);
+  T.check();
+}
+
+TEST(Sort, OfLongSegmentsNeedsOnlyOneBlockAtATime) {
+  for (const int resident_blocks : {1, 3}) {
+    TestProgram T;
+    add_segmented_sort(T, i16, false, true);
+    T.check({.reference = false, .seeds = 2, .resident_blocks = resident_blocks});
+  }
+}
+
 struct InKernel {
   Shape shape;
   DType dtype;

@@ -30,7 +30,7 @@ TEST(Segments, OfEveryLengthAreScannedReducedAndSorted) {
   Runner runner(T.finish());
   for (const auto& [offsets, length] :
        {std::pair<Array, index_t>(offsets_for(0, {{20'003, 1}}), 20'003),
-        {offsets_for(5, {{3, 900}, {0, 2}, {2049, 2}, {2048, 1}, {40, 30}, {9000, 1}, {1, 70}}), 19'201},
+        {offsets_for(5, {{3, 900}, {0, 2}, {4097, 1}, {2048, 1}, {40, 30}, {9000, 1}, {1, 70}}), 19'201},
         {offsets_for(0, {{2048, 2}, {0, 40'000}, {4096, 1}, {7, 1}, {0, 3}}), 8199},
         {offsets_for(0, {{0, 3}}), 0},
         {offsets_for(2, {}), 5}}) {
@@ -84,6 +84,20 @@ TEST(Segments, GiveEachBlockAsMuchToDo) {
     EXPECT_EQ(launches[1].grid[0], 4);
     EXPECT_LT(launches[1].global_read_bytes, 2 * 4 * 32'768);
   }
+}
+
+TEST(Segments, AreReducedAcrossGroupsOfTilesThatHaveNoOffset) {
+  TestProgram T;
+  const Array offsets = offsets_for(0, {{16'384, 1}, {270'000, 1}, {3, 1}});
+  const Array x = whole_numbers({static_cast<index_t>(offsets.values.back())}, i32, -9, 9);
+  const Array sums = tabulate({3}, i32, [&](const Index& s) {
+    return std::accumulate(x.values.begin() + static_cast<index_t>(offsets[s[0]]),
+                           x.values.begin() + static_cast<index_t>(offsets[s[0] + 1]), Real{0});
+  });
+  const Region source = T.given(x);
+  const Region segments = T.segments(source, T.given(offsets));
+  T.reduce_sum(segments, T.expecting(sums));
+  T.check();
 }
 
 TEST(Segments, RefuseBadOffsets) {
