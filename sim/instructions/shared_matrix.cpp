@@ -1,5 +1,7 @@
 #include "sim/instructions/shared_matrix.h"
 
+#include <cstring>
+
 #include <algorithm>
 
 #include "sim/instructions/matrix.h"
@@ -72,12 +74,26 @@ uint32_t SharedMatrix::find_window() const {
   return best;
 }
 
-const std::byte* SharedMatrix::fetch(uint32_t offset, uint32_t bytes) {
+Place SharedMatrix::locate(uint32_t offset, uint32_t bytes) const {
   uint32_t address = window_start(window_) + swizzle_(start_ + offset);
   if (&owner_ != &warp_.block) address = remote_address(address, owner_.rank);
-  const Place place = Accessor(warp_, read_.lane()).locate(Space::shared, address, bytes, kChunkBytes);
+  return Accessor(warp_, read_.lane()).locate(Space::shared, address, bytes, kChunkBytes);
+}
+
+const std::byte* SharedMatrix::fetch(uint32_t offset, uint32_t bytes) {
+  const Place place = locate(offset, bytes);
   read_.add(place);
   return place.data;
+}
+
+uint32_t SharedMatrix::copy_chunk(uint32_t row, uint32_t index, uint32_t* words) {
+  const Place place = locate(along(row, index), kChunkBytes);
+  uint32_t undefined = 0;
+  for (uint32_t word = 0; warp_.launch.options.checks && word < kChunkBytes / 4; ++word)
+    if (!Accessor(warp_, read_.lane()).is_initialized(place.part(4 * word, 4))) undefined |= 1U << word;
+  read_.add(place, true);
+  std::memcpy(words, place.data, kChunkBytes);
+  return undefined;
 }
 
 }  // namespace tilepp::sim

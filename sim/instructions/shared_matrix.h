@@ -32,13 +32,14 @@ class SharedMatrix {
   // Reads `extent` (M or N) by two chunks (K). Element (i, k) goes to values[i * i_step + k * k_step]. If
   // `is_padded`, a chunk has 16 elements of 4 bits in its first half.
   void load(Type type, int extent, bool is_transposed, float* values, int i_step, int k_step, bool is_padded = false);
-  // One chunk of a K-major operand.
-  const std::byte* chunk(uint32_t row, uint32_t index) { return fetch(along(row, index), kChunkBytes); }
+  // Copies one chunk of a K-major operand. Returns a bit for each of its four words that is uninitialized.
+  uint32_t copy_chunk(uint32_t row, uint32_t index, uint32_t* words);
 
  private:
   uint32_t along(uint32_t row, uint32_t index) const;
   uint32_t across(uint32_t index, uint32_t k) const;
   uint32_t find_window() const;
+  Place locate(uint32_t offset, uint32_t bytes) const;
   const std::byte* fetch(uint32_t offset, uint32_t bytes);
 
   Warp& warp_;

@@ -6,7 +6,6 @@
 //   64x128b.warpx2::02_13  row l % 64
 //   64x128b.warpx2::01_23  row l / 64 * 32 + l % 32
 //   32x128b.warpx4         row l % 32
-#include <cstring>
 #include <map>
 #include <utility>
 
@@ -88,11 +87,15 @@ Action decode_tcgen05_copy(Decoder& decoder) {
       SharedMatrix source = operation.matrix(*block, warp.read(descriptor)[lane]);
       for (uint32_t first = 0; first < kTensorLanes; first += kStripLanes) {
         uint32_t* cells = operation.use(*block, {to.lane + first, to.column}, 4 * chunks, TensorMemory::Use::write);
+        uint32_t undefined_columns = 0;
         for (uint32_t at = first; at < first + kStripLanes; ++at, cells += kTensorColumns) {
           const uint32_t row = pairs_neighbours ? at / 64 * 32 + at % 32 : at % rows;
           for (uint32_t chunk = 0; chunk < chunks; ++chunk)
-            std::memcpy(cells + 4 * chunk, source.chunk(row, chunk), SharedMatrix::kChunkBytes);
+            undefined_columns |= source.copy_chunk(row, chunk, cells + 4 * chunk) << 4 * chunk;
         }
+        // The scales of fewer than 128 rows come with padding, so only a use of that is a fault.
+        for (const int column : LanesOf(undefined_columns))
+          block->state<TensorMemory>().mark_undefined({to.lane + first, to.column + column});
       }
     }
     std::move(operation).issue();

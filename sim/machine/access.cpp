@@ -168,13 +168,17 @@ inline void Accessor::check_not_being_read(const Place& place) const {
   }
 }
 
-void Accessor::check_initialized(const Place& place) const {
-  const auto writers = writers_of(place);
+bool Accessor::is_initialized(const Place& place) const {
   uint16_t difference = 0;
-  for (const uint16_t writer : writers) difference |= writer ^ place.window;
-  if (difference == 0) return;
+  for (const uint16_t writer : writers_of(place)) difference |= writer ^ place.window;
+  if (difference == 0) return true;
   check_not_in_flight(place);
-  if (!warp_.launch.options.check_initialized) return;
+  return !warp_.launch.options.check_initialized;
+}
+
+void Accessor::check_initialized(const Place& place) const {
+  if (is_initialized(place)) return;
+  const auto writers = writers_of(place);
   const auto bad = std::ranges::find_if(writers, [&](uint16_t writer) { return writer != place.window; });
   fail(FaultKind::uninitialized, "{} reads uninitialized shared memory in {}: {}", warp_.describe(lane_),
        describe(place.part(bad - writers.begin(), 1)),

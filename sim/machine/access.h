@@ -53,6 +53,8 @@ class Accessor {
 
   // The parts of those checks that accesses through the async proxy need.
   void check_initialized(const Place& place) const;
+  // The same, but it only tells of bytes that nothing has written.
+  bool is_initialized(const Place& place) const;
   Shadow& shadow_of(const Place& place) const;
   [[noreturn]] void fail_race(const Place& place, bool is_write, const Conflict& conflict) const;
 

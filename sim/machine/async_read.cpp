@@ -21,10 +21,10 @@ bool AsyncRead::is_safe(Stamp write, const Place& place) {
   return true;
 }
 
-void AsyncRead::add(const Place& place) {
+void AsyncRead::add(const Place& place, bool passes_on_undefined) {
   if (!warp_.launch.options.checks) return;
   const Accessor accessor(warp_, lane_);
-  if (place.space == Space::shared) accessor.check_initialized(place);
+  if (place.space == Space::shared && !passes_on_undefined) accessor.check_initialized(place);
   if (place.space == Space::global) warp_.launch.dependency.check(warp_, lane_, place, false);
   const auto is_wrong = [&](Stamp write) { return !is_safe(write, place); };
   if (const auto conflict = accessor.shadow_of(place).find_write(place.address, place.bytes, is_wrong)) {

@@ -15,7 +15,8 @@ class AsyncRead {
   AsyncRead(Warp& warp, int lane) : AsyncRead(warp, lane, {warp.observer(lane)}) {}
 
   int lane() const { return lane_; }
-  void add(const Place& place);
+  // With `passes_on_undefined`, the caller looks after shared memory that nothing has written.
+  void add(const Place& place, bool passes_on_undefined = false);
   // Shared memory stays closed to writes until this completes.
   AsyncOperation start() &&;
 

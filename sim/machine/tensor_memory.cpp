@@ -131,6 +131,11 @@ void TensorMemory::use(const Operation& operation, TensorAddress first, uint32_t
            "uninitialized tensor memory: {}, which nothing has written since it was allocated",
            describe_use(*operation, at));
     }
+    if (each.is_undefined && how != Use::write) {
+      fail(FaultKind::uninitialized,
+           "uninitialized tensor memory: {}, which tcgen05.cp filled from shared memory that nothing had written",
+           describe_use(*operation, at));
+    }
     if (each.write && std::exchange(checked_write, each.write.get()) != each.write.get())
       check_order(*each.write, true, *operation, how, at);
     if (how == Use::read) {
@@ -145,6 +150,7 @@ void TensorMemory::use(const Operation& operation, TensorAddress first, uint32_t
     }
     each.reads.clear();
     each.write = operation;
+    each.is_undefined = false;
   }
 }
 

@@ -54,6 +54,8 @@ class TensorMemory {
 
   // Checks and records the use of `columns` strips from `first`, whose lane is a multiple of 16.
   void use(const Operation& operation, TensorAddress first, uint32_t columns, Use how);
+  // After a write that copied uninitialized memory into that strip.
+  void mark_undefined(TensorAddress at) { strip(at.lane, at.column).is_undefined = true; }
   // A lane's cells. The caller has called use() on those that it touches.
   uint32_t* cells(uint32_t lane) { return &cells_[size_t{lane} * kTensorColumns]; }
 
@@ -61,6 +63,7 @@ class TensorMemory {
   struct Strip {
     Operation write;               // null while it is uninitialized
     std::vector<Operation> reads;  // since then: each warp's latest of each kind
+    bool is_undefined = false;
   };
   struct Range {
     uint32_t first;

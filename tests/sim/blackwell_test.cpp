@@ -25,13 +25,14 @@ enum Mistake {
   kSkipsLoadWait,
   kSkipsFence,
   kOverwritesOperand,
-  kOverruns
+  kOverruns,
+  kSkipsChunk
 };
 
 // Each block has 8 KiB of operands, with B from the middle, and 128 columns: D from 0, A from 64, and scales from 96
 // and 104.
 const std::string kTcgen05Source = kDeviceHelpers + R"(
-enum { kNoMistake, kSkipsCommit, kWrongLanes, kSkipsStore, kLeaks, kSkipsStoreWait, kSkipsLoadWait, kSkipsFence, kOverwritesOperand, kOverruns };
+enum { kNoMistake, kSkipsCommit, kWrongLanes, kSkipsStore, kLeaks, kSkipsStoreWait, kSkipsLoadWait, kSkipsFence, kOverwritesOperand, kOverruns, kSkipsChunk };
 #define MMA(kind, operands) PTX("{ .reg .pred p; setp.eq.u32 p, 0, 0; tcgen05.mma" GROUP ".kind::" kind " [%0], " operands ", p; }" \
     :: "r"(d), "l"(a), "l"(a + 256), "r"(form))
 #define SCALED "%1, %2, %3, [%0 + 96], [%0 + 104]"
@@ -50,7 +51,8 @@ extern "C" __global__ void __cluster_dims__(BLOCKS) k(const uint4* images, unsig
   __shared__ alignas(1024) uint4 operands[512];
   __shared__ unsigned long long done;
   __shared__ unsigned base;
-  for (int i = threadIdx.x; i < 512; i += 128) operands[i] = images[blockIdx.x * 512 + i];
+  for (int i = threadIdx.x; i < 512; i += 128)
+    if (i > 0 || mistake != kSkipsChunk) operands[i] = images[blockIdx.x * 512 + i];
   if (threadIdx.x == 0) init(&done, 1);
   if (mistake != kSkipsFence) fence();
   if (threadIdx.x < 32) PTX("tcgen05.alloc" GROUP ".sync.aligned.shared::cta.b32 [%0], 128;" :: "r"(shared(&base)));  // alloc
@@ -201,6 +203,8 @@ TEST(Tcgen05, PlantedFaultsAreCaughtUnderEachSchedule) {
                                            HasSubstr("tcgen05.mma of thread 0")));
       EXPECT_THAT(run(kWrongLanes), HasSubstr("reaches only the lanes"));
       EXPECT_THAT(run(kSkipsStore), AllOf(HasSubstr("uninitialized tensor memory"), HasSubstr("tcgen05.mma")));
+      EXPECT_THAT(Tcgen05Product({.kind = 8}).run(kSkipsChunk, seed),
+                  AllOf(HasSubstr("uninitialized tensor memory"), HasSubstr("tcgen05.cp filled")));
       EXPECT_THAT(run(kLeaks),
                   AllOf(HasSubstr("leaked tensor memory"), HasSubstr(line_with(kTcgen05Source, "// alloc"))));
       EXPECT_THAT(run(kSkipsStoreWait), HasSubstr("tcgen05.wait::st"));
