@@ -20,7 +20,9 @@ std::string build_descriptor(std::string_view name, const MatrixDescriptor& matr
 
 /// [Instruction descriptor]
 Expr instruction_descriptor(const TensorMma& node) {
-  const auto code = [](DType type) { return type == bf16 || type == f8e5m2 || type == i8 || type == f4e2m1 ? 1 : 0; };
+  const auto code = [](DType type) {
+    return type == f32 ? 2 : type == bf16 || type == f8e5m2 || type == i8 || type == f4e2m1 ? 1 : 0;
+  };
   const int64_t common = code(node.a_type) << 7 | code(node.b_type) << 10 | (node.a.is_transposed ? 1 << 15 : 0) |
                          (node.b.is_transposed ? 1 << 16 : 0) | node.columns / 8 << 17 |
                          node.rows * (node.in_pair ? 2 : 1) / 16 << 24;
@@ -74,6 +76,7 @@ Assembly assemble(const TensorMma& node) {
     prelude += build_descriptor("a", node.a, assembly.inputs);
   }
   const std::string kind = is_scaled                   ? scaled_kind(node.a_type, node.scales)
+                           : node.a_type == f32        ? "kind::tf32"
                            : size_of(node.a_type) == 2 ? "kind::f16"
                            : is_float(node.a_type)     ? "kind::f8f6f4"
                                                        : "kind::i8";

@@ -335,7 +335,7 @@ class Printer {
   void print(const Kernel& node, Kind /*kind*/) {
     write("for ", node.indices, " in kernel(", node.grid, ") threads ", node.options.threads,
           when(node.options.fast_math, " fast_math"), when(node.options.persistent, " persistent"),
-          when(node.options.balanced, " balanced"));
+          when(node.options.balanced, " balanced"), when(node.has_odd_rows, " odd_rows"));
     nest(node.body);
   }
   void print(const Parallel& node, Kind /*kind*/) {

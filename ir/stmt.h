@@ -182,7 +182,8 @@ struct Kernel {
   KernelOptions options;
   Block body;
   std::vector<View> tickets;  ///< Once a balanced kernel is expanded: a u64 that starts at 0.
-  TILEPP_FIELDS(grid, tickets, indices, options, body)
+  bool has_odd_rows = false;  ///< The twin that is launched when rows of 4-bit elements end within a byte.
+  TILEPP_FIELDS(grid, tickets, indices, options, has_odd_rows, body)
 };
 
 /// Iterations in any order. The body is scalar code, and assigns only its own variables and local arrays.

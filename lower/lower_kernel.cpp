@@ -116,6 +116,12 @@ DeviceKernel lower_within(const Budget& budget, const KernelSource& source, Vari
     if (options.dump) options.dump(pass.name, to_string(lowering.program), seconds);
     if (options.verify) verify(lowering.program.front(), pass.result);
   }
+  // That is the one reason for whatever this kernel misses and its twin does not.
+  if (source.kernel.as<Kernel>()->has_odd_rows)
+    lowering.remarks = {
+        {lowering.where(),
+         "if a row of 4-bit elements has an odd length, a second kernel runs, which moves them one at a "
+         "time; pad such rows, and say that they are even with T.require"}};
   DeviceKernel device;
   const double seconds = seconds_for([&] { device = split_device(lowering, source.name); });
   if (options.dump) options.dump("split_device", to_string(device), seconds);

@@ -21,10 +21,12 @@ constexpr MmaInstruction mma_instructions[] = {
     {Family::warp, f64, f64, 8},
     {Family::warpgroup, f16, f32, 64, wgmma},
     {Family::warpgroup, bf16, f32, 64, wgmma},
+    {Family::warpgroup, f32, f32, 64, wgmma, false},
     {Family::warpgroup, i8, i32, 64, wgmma, false},
     {Family::warpgroup, f8e4m3, f32, 64, wgmma, false, true},
     {Family::tensor_memory, f16, f32, 128, tcgen05},
     {Family::tensor_memory, bf16, f32, 128, tcgen05},
+    {Family::tensor_memory, f32, f32, 128, tcgen05, false},
     {Family::tensor_memory, i8, i32, 128, i8_tcgen05},
     {Family::tensor_memory, f8e4m3, f32, 128, tcgen05},
 };

@@ -49,7 +49,7 @@ bool has_wide_accesses(const Buffer& tile, const Block& program) {
 
 Expr scale_piece_start(int64_t rows, int64_t groups, const Expr& row, const Expr& group) {
   const int64_t gap = 128 / lanes_in_a_row(groups) % 128;
-  return group / scale_piece_groups * (rows * scale_piece_groups + gap) +
+  return group / scale_piece_groups * (padded_scale_rows(rows) * scale_piece_groups + gap) +
          row / scale_piece_rows * (scale_piece_rows * scale_piece_groups);
 }
 
@@ -57,7 +57,9 @@ std::optional<Layout> layout_of_scale_copy(const Parallel& loop, const Buffer& t
   using Source = Digit::Source;
   if (!is_in_scale_pieces(tile, lowering)) return std::nullopt;
   const std::vector<int64_t>& shape = lowering.tile_orders.at(tile)->shape;
-  if (static_shape(loop.extents) != std::vector{shape[0], shape[1] / scale_piece_groups}) return std::nullopt;
+  if (shape[0] % scale_piece_rows != 0 ||
+      static_shape(loop.extents) != std::vector{shape[0], shape[1] / scale_piece_groups})
+    return std::nullopt;
   const int across = lanes_in_a_row(shape[1]);
   const int warps = std::gcd(lowering.group.size / warp_size, 4 * across);
   Layout layout{{{{Source::lane, 8 / across, across},
@@ -84,7 +86,7 @@ const char* objection_to_block_scales(const Gemm& gemm) {
       a.scale_type == f8e8m0 && group == 32 && (is_float4 || (is_float8(a.element_type) && is_float8(b.element_type)));
   const bool is_nvfp4 = is_float4 && a.scale_type == f8e4m3 && group == 16;
   if (!(is_mx || is_nvfp4) || b.scale_type != a.scale_type || extent_of(b.scales[0], 0) != groups)
-    return "both operands in one format: MXFP8, MXFP4 or NVFP4";
+    return "both operands in MXFP8 or MXFP4, or both in NVFP4";
   if (groups % scale_piece_groups != 0) return "a multiple of 4 groups along K";
   if (gemm.c->dtype == f64) return "sums in f32";
   for (const View& operand : {gemm.a, transposed(gemm.b)}) {

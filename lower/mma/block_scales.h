@@ -13,6 +13,15 @@ namespace tilepp::lower {
 inline constexpr int scale_piece_rows = 128;
 inline constexpr int scale_piece_groups = 4;
 
+/// The last piece may have rows that nothing writes, and no gemm reads.
+inline int64_t padded_scale_rows(int64_t rows) {
+  return (rows + scale_piece_rows - 1) / scale_piece_rows * scale_piece_rows;
+}
+/// For a result of that shape. Each instruction's scales start with a piece.
+inline bool suits_tcgen05_scales(int64_t rows, int64_t columns) {
+  return rows % scale_piece_rows == 0 && columns % (columns <= 256 ? 16 : scale_piece_rows) == 0;
+}
+
 /// What the gemm lacks for a block-scaled instruction of any family; null if nothing.
 const char* objection_to_block_scales(const ir::Gemm& gemm);
 

@@ -202,12 +202,15 @@ class GemmExpander : public AnalyzingRewriter {
   bool use_block_scales(Gemm gemm) {
     const bool by_warps = lowering_.target.has(feature::block_scaled_mma);
     if (!by_warps && !has_tcgen05()) return false;
+    Block widening;
+    gemm = with_float8_operands(where_, gemm, widening);
     const char* objection = objection_to_block_scales(gemm);
     std::string lacking = objection ? objection : "";
     if (objection || (!by_warps && !tcgen05_.plan(gemm, f8e4m3, lacking))) {
       remark("this gemm unpacks its operands, since block-scaled instructions need " + lacking);
       return false;
     }
+    append(*out_, widening);
     View& a_scales = gemm.a_scaling.scales[0];
     View& b_scales = gemm.b_scaling.scales[0];
     a_scales = arrange_scales(where_, a_scales, lowering_, *out_);
@@ -339,7 +342,8 @@ class GemmExpander : public AnalyzingRewriter {
 
   /// What the block or the shapes lack for wgmma; null if nothing.
   const char* objection_to_warpgroups(const Gemm& gemm, DType type) const {
-    if (!lowering_.target.mma(Family::warpgroup, type)) return "operands of 8 or 16 bits";
+    if (!lowering_.target.mma(Family::warpgroup, type)) return "operands other than f64";
+    if (const char* lacking = type == f32 ? objection_to_tf32(gemm, lowering_) : nullptr) return lacking;
     if (lowering_.group.size % warpgroup_size != 0) return "a multiple of 128 threads";
     if (extent_of(gemm.c, 0) % 64 != 0) return "a multiple of 64 rows";
     if (extent_of(gemm.c, 1) % 8 != 0) return "a multiple of 8 columns";

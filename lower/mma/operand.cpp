@@ -40,6 +40,15 @@ std::optional<SharedOperand> SharedOperand::of(const View& operand, int64_t x_st
   return std::nullopt;
 }
 
+const char* objection_to_tf32(const Gemm& gemm, const Lowering& lowering) {
+  if (gemm.a->dtype != f32 || gemm.b->dtype != f32) return "operands of one dtype, such as bf16";
+  for (const View& operand : {gemm.a, transposed(gemm.b)})
+    if (operand->buffer->space != Space::shared || as_integer(normalize(operand).strides[1]) != 1)
+      return "f32 operands in shared tiles with K along their rows";
+  return lowering.kernel().options.fast_math ? nullptr
+                                             : "'.fast_math' for f32, as it truncates to tf32 instead of rounding";
+}
+
 std::string what_tiles_need(const View& operand) {
   return fmt::format(
       "'{}' to have rows of a multiple of 32 bytes, no layout of the program's own, and a part that starts at a "

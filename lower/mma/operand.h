@@ -27,6 +27,9 @@ inline std::pair<DType, DType> instruction_types(const ir::TileGemm& gemm) {
   return {multiplied_type(gemm, gemm.a), multiplied_type(gemm, gemm.b)};
 }
 
+/// What a product in tf32 lacks for wgmma or tcgen05; null if nothing.
+const char* objection_to_tf32(const ir::Gemm& gemm, const Lowering& lowering);
+
 /// An operand that wgmma and tcgen05 can read from shared memory.
 struct SharedOperand {
   SwizzleAtoms atoms;

@@ -4,6 +4,7 @@
 
 #include "analysis/region.h"
 #include "ir/fail.h"
+#include "lower/mma/block_scales.h"
 #include "lower/mma/operand.h"
 
 namespace tilepp::lower {
@@ -41,13 +42,14 @@ WarpGrid warpgroup_grid(const Gemm& gemm, int threads) {
 
 const char* Tcgen05Planner::objection_to_shapes(const Gemm& gemm, DType type) const {
   if (!lowering_.target.mma(MmaInstruction::Family::tensor_memory, type))
-    return is_integer(type) ? "floats, on this architecture" : "operands of 8 or 16 bits";
+    return is_integer(type) ? "floats, on this architecture" : "operands other than f64";
+  if (const char* lacking = type == f32 ? objection_to_tf32(gemm, lowering_) : nullptr) return lacking;
   if (lowering_.group.size % warpgroup_size != 0) return "a multiple of 128 threads";
   if (extent_of(gemm.c, 0) % 64 != 0) return "a multiple of 64 rows";
   if (extent_of(gemm.c, 1) % (8 * warpgroup_grid(gemm, lowering_.group.size).across) != 0)
     return "64 rows and a multiple of 8 columns for each 128 threads";
-  if (gemm.a_scaling.is_set() && (extent_of(gemm.c, 0) % 128 != 0 || extent_of(gemm.c, 1) % 128 != 0))
-    return "a multiple of 128 rows and columns";
+  if (gemm.a_scaling.is_set() && !suits_tcgen05_scales(extent_of(gemm.c, 0), extent_of(gemm.c, 1)))
+    return "a multiple of 128 along one side of the result, and along the other too or a multiple of 16 up to 256";
   if (extent_of(gemm.a, 1) % step_elements(type) != 0) return "a multiple of 32 bytes along K";
   return lowering_.budget.uses_tensor_memory ? nullptr
                                              : "more shared or tensor memory than there is; use smaller tiles";
@@ -67,8 +69,9 @@ bool Tcgen05Planner::can_hold_a(const Gemm& gemm, DType type) const {
 int Tcgen05Planner::widest_piece(const Gemm& gemm, DType type, const TensorSlabs& slabs) const {
   const int64_t columns = extent_of(gemm.c, 1) / (slabs.folds ? 2 : 1);
   const TileGemm* earlier = earlier_gemm_onto(gemm.c);
-  const int step = gemm.b_scaling.is_set() ? 128 : slabs.rows == 128 || size_of(type) == 1 ? 16 : 8;
+  const int step = slabs.rows == 128 || size_of(type) == 1 ? 16 : 8;
   for (int piece = max_piece_columns; piece > 0; piece -= step) {
+    if (gemm.b_scaling.is_set() && piece < columns && piece % scale_piece_rows != 0) continue;
     if (columns % piece == 0 && (!earlier || piece == earlier->columns) &&
         SharedOperand::of(transposed(gemm.b), piece, lowering_))
       return piece;
@@ -82,8 +85,8 @@ int64_t Tcgen05Planner::new_columns(const Gemm& gemm, const TensorSlabs& slabs) 
   if (is_in_fragment(gemm.a) && !held_operands_.contains(gemm.a->buffer))
     columns += tensor_columns(slabs, rows, extent_of(gemm.a, 1) / 2);
   // A column holds four scales for each of 32 rows.
-  for (const Scaling* scaling : {&gemm.a_scaling, &gemm.b_scaling})
-    for (const View& scales : scaling->scales) columns += *as_integer(product(scales->shape)) / 128;
+  if (gemm.a_scaling.is_set())
+    columns += (rows + padded_scale_rows(extent_of(gemm.c, 1))) * extent_of(gemm.a_scaling.scales[0], 1) / 128;
   return columns;
 }
 

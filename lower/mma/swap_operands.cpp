@@ -4,8 +4,10 @@
 #include "analysis/region.h"
 #include "ir/rewrite.h"
 #include "ir/visit.h"
+#include "lower/mma/block_scales.h"
 #include "lower/mma/operand.h"
 #include "lower/mma/plan_gemms.h"
+#include "lower/mma/unpack_scaled.h"
 #include "lower/passes.h"
 
 namespace tilepp::lower {
@@ -16,13 +18,27 @@ namespace {
 
 View flipped(const View& view) { return view->kind == ViewNode::Kind::transpose ? view->base : transposed(view); }
 
+Scaling flipped(Scaling scaling) {
+  for (View& scales : scaling.scales) scales = flipped(scales);
+  return scaling;
+}
+
+bool may_use_tcgen05_scales(const Gemm& gemm, const Lowering& lowering) {
+  Block unused;
+  return lowering.target.has(feature::tcgen05) && lowering.kernel().options.tensor_memory &&
+         lowering.group.size % warpgroup_size == 0 &&
+         !objection_to_block_scales(with_float8_operands(lowering.where(), gemm, unused));
+}
+
 bool gains_by_swapping(const Gemm& gemm, const Lowering& lowering) {
-  if (!is_whole_fragment(gemm.c) || gemm.b->buffer->space != Space::shared || gemm.hints.warps_along_m > 0 ||
-      gemm.a_scaling.is_set() || gemm.b_scaling.is_set() || gemm.a->dtype != gemm.b->dtype ||
-      !is_float(gemm.a->dtype) || size_of(gemm.a->dtype) != 2)
+  if (!is_whole_fragment(gemm.c) || gemm.b->buffer->space != Space::shared || gemm.hints.warps_along_m > 0)
     return false;
   const int64_t rows = extent_of(gemm.c, 0);
   const int64_t columns = extent_of(gemm.c, 1);
+  if (may_use_tcgen05_scales(gemm, lowering))
+    return !suits_tcgen05_scales(rows, columns) && suits_tcgen05_scales(columns, rows);
+  const auto [a_type, b_type] = unpacked_types(gemm);
+  if (a_type != b_type || !is_float(a_type) || size_of(a_type) != 2) return false;
   if (rows > 1 && rows <= 8 && columns % 16 == 0) return true;
   const int groups = lowering.group.size / warpgroup_size;
   return (lowering.target.has(feature::wgmma) || lowering.target.has(feature::tcgen05)) &&
@@ -45,8 +61,8 @@ class OperandSwapper : public Rewriter {
     const Stmt stmt = rewrite_fields(original);
     if (!original.as<Gemm>() || !transposes_.contains(original.as<Gemm>()->c->buffer)) return out.push_back(stmt);
     const Gemm& gemm = *stmt.as<Gemm>();
-    out.push_back(
-        make(stmt.where(), Gemm{flipped(gemm.b), flipped(gemm.a), flipped(gemm.c), gemm.clear, gemm.tf32, gemm.hints}));
+    out.push_back(make(stmt.where(), Gemm{flipped(gemm.b), flipped(gemm.a), flipped(gemm.c), gemm.clear, gemm.tf32,
+                                          gemm.hints, flipped(gemm.b_scaling), flipped(gemm.a_scaling)}));
   }
 
  private:

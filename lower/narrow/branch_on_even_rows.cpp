@@ -56,8 +56,11 @@ class ParityBrancher : public AnalyzingRewriter {
   void rewrite_stmt(const Stmt& stmt, Block& out) override {
     if (!stmt.as<Kernel>()) return out.push_back(rewrite_fields(stmt));
     const Expr all_even = ParityFinder(stmt, analyzer_).all_even();
-    out.push_back(as_integer(all_even) ? stmt
-                                       : make(stmt.where(), If{all_even, {stmt}, Cloner().rewrite_block({stmt})}));
+    if (as_integer(all_even)) return out.push_back(stmt);
+    Kernel twin = *stmt.as<Kernel>();
+    twin.has_odd_rows = true;
+    out.push_back(
+        make(stmt.where(), If{all_even, {stmt}, Cloner().rewrite_block({make(stmt.where(), std::move(twin))})}));
   }
 };
 

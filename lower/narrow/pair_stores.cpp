@@ -10,6 +10,7 @@
 #include "ir/visit.h"
 #include "lower/narrow/packing.h"
 #include "lower/narrow/store_as_bytes.h"
+#include "lower/tile/copy.h"
 
 namespace tilepp::lower {
 
@@ -42,6 +43,20 @@ class PairMatcher {
     if (!is_shared_by_pair(address_of(byte))) return std::nullopt;
     byte.indices[*axis] = byte.indices[*axis] + pair_;
     return byte;
+  }
+
+  /// The byte that the pair's two values make up, if they are a byte's halves as they are, or else zeros; or null.
+  Expr byte_of(const Expr& value, const Packing& packing) const {
+    if (is_zero_bits(value)) return constant(0, u8);
+    if (const Call* choice = as_call(value, Op::select); choice && is_shared_by_pair(choice->operands[0])) {
+      const Expr if_true = byte_of(choice->operands[1], packing);
+      const Expr if_false = byte_of(choice->operands[2], packing);
+      return if_true && if_false ? select(choice->operands[0], if_true, if_false) : Expr();
+    }
+    const Element* element = value.as<Load>() ? &std::get<Element>(value.as<Load>()->place) : nullptr;
+    if (!element || !packing.packs(element->view) || effects_.changes(element->view->buffer)) return {};
+    const std::optional<Element> byte = byte_of(*element);
+    return byte ? load(*byte) : Expr();
   }
 
  private:
@@ -82,8 +97,12 @@ class StorePairer : public AnalyzingRewriter {
   }
 
  private:
-  /// For each store that can go in pairs, the byte.
-  using Bytes = std::unordered_map<const StmtNode*, Element>;
+  struct ByteStore {
+    Element byte;
+    Expr moved;  ///< Its value, if that needs no work on the halves.
+  };
+  /// For each store that can go in pairs.
+  using Bytes = std::unordered_map<const StmtNode*, ByteStore>;
 
   Bytes find_bytes(const Stmt& stmt, size_t axis, const Variable& pair) {
     const Parallel& loop = *stmt.as<Parallel>();
@@ -99,7 +118,9 @@ class StorePairer : public AnalyzingRewriter {
       // The first of the two stores waits for the second, so nothing after it may touch the buffer.
       if (element && packing_.packs(element->view) && element->view->buffer->space != Space::local &&
           effects_of({inner + 1, loop.body.end()}).on(element->view->buffer) == 0)
-        if (std::optional<Element> byte = matcher.byte_of(*element)) bytes.emplace(inner->get(), std::move(*byte));
+        if (std::optional<Element> byte = matcher.byte_of(*element))
+          bytes.emplace(inner->get(),
+                        ByteStore{std::move(*byte), matcher.byte_of(inner->as<Store>()->value, packing_)});
       matcher.pass(*inner);
       analyzer_.pass(*inner);
     }
@@ -120,10 +141,15 @@ class StorePairer : public AnalyzingRewriter {
         odd.rewrite_stmt(inner, second);
         continue;
       }
+      const Place place = even.rewrite_place(byte->second.byte);
+      if (byte->second.moved) {
+        second.push_back(make(inner.where(), Store{place, even.rewrite_expr(byte->second.moved)}));
+        continue;
+      }
       const Expr code = code_in_word(inner.as<Store>()->value);
       const Expr low = bind_value(inner.where(), "low", even.rewrite_expr(code), first);
       const Expr both_codes = call(Op::bit_or, {low, odd.rewrite_expr(code) * 16});
-      second.push_back(make(inner.where(), Store{even.rewrite_place(byte->second), cast(both_codes, u8)}));
+      second.push_back(make(inner.where(), Store{place, cast(both_codes, u8)}));
     }
     append(first, second);
     loop.indices[axis] = pair;

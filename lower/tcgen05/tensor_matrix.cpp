@@ -41,7 +41,7 @@ Expr copy_scales(const Location& where, const View& scales, const Lowering& lowe
   constexpr int units_in_8_lines = 8;
   const int64_t rows = extent_of(scales, 0);
   const int64_t groups = extent_of(scales, 1);
-  const int64_t down = rows / scale_piece_rows;
+  const int64_t down = padded_scale_rows(rows) / scale_piece_rows;
   const int64_t pieces = down * groups / scale_piece_groups;
   const Buffer cells =
       allocate(where, scales->buffer->name, Space::tensor, u32, {1, pieces * scale_piece_columns}, allocations);
@@ -128,7 +128,7 @@ Block issue_gemm(const Stmt& stmt, const TensorMatrix& accumulator, const Expr& 
     const Expr group = Expr(step) * count;
     const auto address_of_scales = [&](const View& scales, const Expr& x) {
       return copy_scales(where, scales, lowering, allocations, out) +
-             cast((group / scale_piece_groups * extent_of(scales, 0) + x) / 32, u32);
+             cast((group / scale_piece_groups * padded_scale_rows(extent_of(scales, 0)) + x) / 32, u32);
     };
     mma.scales = {count, gemm.a_scaling.scale_type, address_of_scales(gemm.a_scaling.scales[0], row),
                   address_of_scales(transposed(gemm.b_scaling.scales[0]), column),

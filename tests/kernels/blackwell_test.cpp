@@ -61,7 +61,7 @@ TEST_P(BlackwellGemm, IsRightOnRaggedTensors) {
     for (auto step : T.Pipelined(T.ceildiv(a.shape(1), depth), {.num_stages = 3})) {
       T.copy(a(y * tile.rows, step * depth), a_tile);
       T.copy(tile.b_is_row_major ? b(step * depth, x * tile.columns) : b(x * tile.columns, step * depth), b_tile);
-      T.gemm(a_tile, b_tile, sums, {.transpose_b = !tile.b_is_row_major});
+      T.gemm(a_tile, b_tile, sums, {.transpose_b = !tile.b_is_row_major, .tf32 = true});
     }
     T.copy(sums, c(y * tile.rows, x * tile.columns));
   }
@@ -91,6 +91,9 @@ const TiledProduct tiled_products[] = {
     {"two_slabs", {.threads = 256}, {by_one_block}, 256, 32},
     {"folded_slab", {.threads = 256}, {"alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 64"}, 64, 128},
     {"f8_with_row_major_b", {}, {"kind::f8f6f4"}, 128, 32, true, f8e4m3},
+    {"tf32_in_pairs", {.fast_math = true, .cluster = 2}, {by_a_pair, "kind::tf32"}, 128, 64, false, f32},
+    {"tf32_rounded", {}, {"mma.sync", "cvt.rna.tf32"}, 128, 32, false, f32, "'.fast_math' for f32"},
+    {"tf32_on_sm_90a", {.fast_math = true}, {"wgmma", "k8.f32.tf32"}, 128, 64, false, f32, nullptr, "sm_90a"},
     {"i8_into_f32", {}, {"kind::i8"}, 128, 32, false, i8},
     {"i8_on_sm_103a", {}, {"mma.sync"}, 128, 32, false, i8, "needs floats", "sm_103a"},
     {"three_warps", {.threads = 96}, {"mma.sync"}, 96, 32, false, f16, "a multiple of 128 threads"},

@@ -1,6 +1,7 @@
 // The storage-only dtypes: f4e2m1, f8e8m0, i4 and u4.
 
 #include <gmock/gmock.h>
+#include <tilepp/export.h>
 
 #include <algorithm>
 #include <cmath>
@@ -165,6 +166,45 @@ TEST(Nibbles, LeaveInWholeBytesWhereTheRowsAreEvenAtLaunch) {
   const LaunchReport& aligned = runner.counts()[0];
   EXPECT_EQ(aligned.atomics + aligned.global_stores_by_width[0], 0U);
   EXPECT_EQ(runner.counts()[1].atomics, 0U);
+}
+
+TEST(Nibbles, AreGatheredAsBytesAheadOfTheirUse) {
+  const Array values = random_codes({40, 256}, f4e2m1);
+  const Array rows = whole_numbers({32}, i32, -2, 41);
+  TestProgram T;
+  const Region x = T.given(values);
+  const Region picked = T.given(rows);
+  const Region y = T.expecting(tabulate({32, 256}, f32, [&](const Index& i) {
+    const auto row = static_cast<index_t>(rows[i[0]]);
+    return i[0] < 30 && 0 <= row && row < 40 ? values.at({row, i[1]}) : 0;
+  }));
+  for ([[maybe_unused]] auto block : T.Kernel(1)) {
+    const Region tile = T.alloc_shared({32, 64}, f4e2m1);
+    for (auto step : T.Pipelined(4)) {
+      for (auto [i, j] : T.Parallel(32, 64))
+        tile(i, j) = T.if_then_else(i < 30, x(picked(i), step * 64 + j), T.cast(0, f4e2m1));
+      T.copy(tile, y(0, step * 64));
+    }
+  }
+  for (const LaunchReport& launch : T.check_and_count()) EXPECT_GT(launch.async_read_bytes, 0U);
+}
+
+TEST(Nibbles, OfRowsThatMayBeOddGiveOneRemark) {
+  Builder T("copied");
+  const Expr columns = T.dynamic("columns");
+  const Region x = T.input("x", {64, columns}, u4);
+  const Region y = T.output("y", {64, columns}, f32);
+  for ([[maybe_unused]] auto block : T.Kernel(1)) {
+    const Region tile = T.alloc_shared({64, 128}, u4);
+    for (auto step : T.Pipelined(T.ceildiv(columns, 128))) {
+      T.copy(x(0, step * 128), tile);
+      T.copy(tile, y(0, step * 128));
+    }
+  }
+  std::vector<Remark> remarks;
+  emit(T.finish(), {.arch = "sm_80", .remarks = &remarks});
+  ASSERT_EQ(remarks.size(), 1);
+  EXPECT_THAT(remarks[0].message, testing::HasSubstr("has an odd length"));
 }
 
 TEST(Nibbles, AreUpdatedInPlaceAndMovedOverThemselves) {

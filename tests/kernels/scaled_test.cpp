@@ -1,6 +1,7 @@
 // Gemms of T.scaled operands.
 
 #include <gmock/gmock.h>
+#include <tilepp/export.h>
 
 #include <algorithm>
 #include <cmath>
@@ -66,6 +67,8 @@ struct ScaledCase {
   int depth = 128;
   bool on_blackwell = false;
   bool on_tensor_cores = true;
+  int rows = 128;  ///< Of the tile of the result.
+  int columns = 128;
 };
 
 /// An operand's tensors, and the tiles through which they pass.
@@ -78,10 +81,11 @@ class ScaledSide {
         tensors_.push_back(T.given(format.is_turned ? flipped_matrix(*array) : *array));
   }
 
-  void allocate(int depth) {
+  void allocate(int rows, int depth) {
     for (const Region& tensor : tensors_) {
       const int length = tiles_.empty() ? depth : depth / format_.group;
-      tiles_.push_back(T.alloc_shared(format_.is_turned ? Extents{length, 128} : Extents{128, length}, tensor.dtype()));
+      tiles_.push_back(
+          T.alloc_shared(format_.is_turned ? Extents{length, rows} : Extents{rows, length}, tensor.dtype()));
     }
   }
 
@@ -105,16 +109,17 @@ class ScaledGemm : public testing::TestWithParam<ScaledCase> {};
 TEST_P(ScaledGemm, MatchesTheProductOfItsValuesAtRaggedEdges) {
   const ScaledCase& test = GetParam();
   const int depth = test.depth + test.depth / 2;
-  const ScaledMatrix a({34, depth}, test.a.dtype, test.a.scale, test.a.group, 1);
-  const ScaledMatrix b({72, depth}, test.b.dtype, test.b.scale, test.b.group, 3);
+  const ScaledMatrix a({std::min(test.rows - 2, 34), depth}, test.a.dtype, test.a.scale, test.a.group, 1);
+  const ScaledMatrix b({test.columns * 9 / 16 + (test.columns > 128 ? 64 : 0), depth}, test.b.dtype, test.b.scale,
+                       test.b.group, 3);
   TestProgram T;
   ScaledSide left(T, a, test.a);
   ScaledSide right(T, b, test.b);
   const Region c = T.expecting(scaled_product(a, b));
   for (auto block : T.Kernel(1, {.threads = 256})) {
-    left.allocate(test.depth);
-    right.allocate(test.depth);
-    const Region sums = T.alloc_fragment({128, 128}, f32);
+    left.allocate(test.rows, test.depth);
+    right.allocate(test.columns, test.depth);
+    const Region sums = T.alloc_fragment({test.rows, test.columns}, f32);
     T.clear(sums);
     for (auto step : T.Pipelined(2)) {
       const Region a_tile = left.load(step);
@@ -131,11 +136,49 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(ScaledCase{"mxfp8", {f8e4m3, f8e8m0, 32}, {f8e5m2, f8e8m0, 32}, 128, true},
                     ScaledCase{"mxfp4", {f4e2m1, f8e8m0, 32}, {f4e2m1, f8e8m0, 32}, 256, true},
                     ScaledCase{"nvfp4", {f4e2m1, f8e4m3, 16}, {f4e2m1, f8e4m3, 16}, 128, true},
+                    ScaledCase{"few_rows", {f4e2m1, f8e4m3, 16}, {f4e2m1, f8e4m3, 16}, 128, true, true, 16},
+                    ScaledCase{"many_columns", {f8e4m3, f8e8m0, 32}, {f8e4m3, f8e8m0, 32}, 128, true, true, 128, 192},
+                    ScaledCase{"mxfp8_by_mxfp4", {f8e5m2, f8e8m0, 32}, {f4e2m1, f8e8m0, 32}, 128, true},
+                    ScaledCase{"nvfp4_weights", {f16}, {f4e2m1, f8e4m3, 16}, 64, true, true, 32},
                     ScaledCase{"turned", {f4e2m1, f8e8m0, 32, true}, {f8e4m3, f8e8m0, 32, true}, 128, true},
                     ScaledCase{"int4_weights", {f16}, {i4, f16, 32}, 64},
                     ScaledCase{"left_alone", {u4, f4e2m1, 8}, {f4e2m1, f32, 0, true}, 32},
                     ScaledCase{"wide_scales", {i8, f32, 4}, {bf16, bf16, 2}, 8, false, false}),
     by_name);
+
+std::string blackwell_code_of(const ScaledFormat& a, const ScaledFormat& b, int rows, int columns) {
+  Builder T("scaled");
+  const Region c = T.output("c", {rows, columns}, f32);
+  std::vector<Region> tensors;
+  for (const auto& [format, extent] : {std::pair(a, rows), std::pair(b, columns)}) {
+    tensors.push_back(T.input("values", {extent, 128}, format.dtype));
+    tensors.push_back(T.input("scales", {extent, 128 / std::max(format.group, 1)}, format.scale));
+  }
+  for ([[maybe_unused]] auto block : T.Kernel(1)) {
+    const auto fetched = [&](const Region& tensor) {
+      const Region tile = T.alloc_shared(tensor.extents(), tensor.dtype());
+      T.copy(tensor, tile);
+      return tile;
+    };
+    const Region left = fetched(tensors[0]);
+    const Region right = fetched(tensors[2]);
+    const Region sums = T.alloc_fragment({rows, columns}, f32);
+    T.gemm(a.group > 0 ? T.scaled(left, fetched(tensors[1])) : left, T.scaled(right, fetched(tensors[3])), sums,
+           {.transpose_b = true, .clear_accum = true});
+    T.copy(sums, c);
+  }
+  return emit(T.finish(), {.arch = "sm_100a"});
+}
+
+TEST(ScaledOperands, ReachTcgen05InNarrowTilesAndMixedFormats) {
+  using testing::HasSubstr;
+  const ScaledFormat nvfp4{f4e2m1, f8e4m3, 16};
+  const ScaledFormat mxfp8{f8e4m3, f8e8m0, 32};
+  EXPECT_THAT(blackwell_code_of(nvfp4, nvfp4, 16, 128), HasSubstr("kind::mxf4nvf4"));
+  EXPECT_THAT(blackwell_code_of(mxfp8, mxfp8, 128, 192), HasSubstr("kind::mxf8f6f4"));
+  EXPECT_THAT(blackwell_code_of(mxfp8, {f4e2m1, f8e8m0, 32}, 128, 128), HasSubstr("kind::mxf8f6f4"));
+  EXPECT_THAT(blackwell_code_of({f16}, nvfp4, 32, 128), HasSubstr("kind::f16"));
+}
 
 TEST(ScaledOperands, MayBeFragmentsAndTensorsWithOddGroups) {
   const ScaledMatrix a({16, 15}, f4e2m1, f8e4m3, 3, 1);

@@ -13,7 +13,7 @@ KernelOptions choose_options(Scene& scene) {
                       : dice.percent(75)              ? dice.among({32, 64, 64, 96, 160, 224})
                                                       : 32 * static_cast<int>(1 + dice.below(32));
   return {.threads = threads,
-          .fast_math = dice.percent(6),
+          .fast_math = dice.percent(scene.style.operand == f32 ? 40 : 6),  // It lets tf32 take wgmma and tcgen05.
           .persistent = dice.percent(25),
           .block_group = dice.among({0, 0, 0, 1, 1, 2, 2, 3}),
           .cluster = dice.percent(is_tidy ? 60 : 15) ? 2 : 1,

@@ -48,16 +48,19 @@ void scaled_gemm_step(Scene& scene) {
                                                                    {f4e2m1, f8e4m3, 16},
                                                                    {f4e2m1, f8e4m3, 16}})
                                        : dice.among<ScaledFormat>({{i4, f16, 8}, {i8, f32, 16}, {f4e2m1, f8e8m0, 8}});
-  const index_t rows = dice.among({128, 128, 128, 128, 256, 64, 24});
-  const index_t columns = rows > 128 ? 128 : dice.among({128, 128, 128, 128, 256, 32, 40});
+  const index_t rows = dice.among({128, 128, 128, 128, 256, 64, 16, 48, 24});
+  const index_t columns = rows > 128 ? 128 : dice.among({128, 128, 128, 128, 256, 192, 16, 32, 40});
   const index_t groups = dice.among({4, 4, 4, 8, format.group == 16 ? 12 : 4, 2});
   const index_t trips = scene.shrinkable(scene.visits() > 2 ? 1 : dice.among({1, 2, 3}));
   const bool is_turned[] = {dice.percent(10), dice.percent(15)};
   std::vector<WalkedTensor> tensors;
   for (const int side : {0, 1}) {
     const index_t extent = side == 0 ? rows : columns;
-    tensors.emplace_back(scene, Needs{.dtype = format.element, .use = Use::read, .is_dense = true}, extent,
-                         groups * format.group, trips, is_turned[side]);
+    const bool is_mixed = format.scale == f8e8m0 && format.group == 32 && dice.percent(12);
+    tensors.emplace_back(
+        scene,
+        Needs{.dtype = is_mixed ? dice.among({f4e2m1, f8e4m3}) : format.element, .use = Use::read, .is_dense = true},
+        extent, groups * format.group, trips, is_turned[side]);
     tensors.emplace_back(scene, Needs{.dtype = format.scale, .use = Use::read, .magnitude = 2, .is_positive = true},
                          extent, groups, trips, is_turned[side]);
   }
