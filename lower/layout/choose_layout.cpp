@@ -89,7 +89,7 @@ std::vector<int> fastest_first(int rank, const Vector& vector) {
 }
 
 void assign_lanes(const std::vector<int64_t>& shape, const std::vector<int>& order, const Vector& vector,
-                  std::vector<Split>& splits) {
+                  int crossing_lanes, std::vector<Split>& splits) {
   int left = warp_size;
   const auto take = [&](int axis, int64_t limit) {
     const int taken = static_cast<int>(std::min({int64_t{left}, limit, ceil_pow2(splits[axis].repeats(shape[axis]))}));
@@ -97,8 +97,8 @@ void assign_lanes(const std::vector<int64_t>& shape, const std::vector<int>& ord
     left /= taken;
   };
   // A transposing warp covers one cache line a row, and so reaches every bank across its rows.
-  const int64_t line_lanes =
-      std::max<int64_t>(cache_line_bytes / ceil_pow2(splits[vector.axis].elements * vector.element_bytes), 1);
+  const int64_t line_lanes = std::clamp<int64_t>(
+      cache_line_bytes / ceil_pow2(splits[vector.axis].elements * vector.element_bytes), 1, warp_size / crossing_lanes);
   for (const int axis : order) take(axis, axis == vector.axis && vector.crossing_axis >= 0 ? line_lanes : warp_size);
   take(vector.axis, warp_size);
 }
@@ -188,6 +188,12 @@ std::vector<LayoutWishes> variations_of(const LayoutWishes& wishes) {
         run.is_global = run.axis == axis;
         if (run.axis == axis) run.width = width;
       }
+      // In a transpose between tensors, lanes can fill the other side's sectors.
+      const auto crossing = std::ranges::find_if(
+          wishes.runs, [&, along = axis](const auto& run) { return run.is_global && run.axis != along; });
+      if (crossing != wishes.runs.end())
+        variations.emplace_back(LayoutWishes(variation)).crossing_lanes =
+            std::max(sector_bytes / crossing->element_bytes, 1);
     }
   }
   for (size_t i = 0, count = variations.size(); !wishes.held.empty() && i < count; ++i)
@@ -208,7 +214,7 @@ Layout choose_layout(const std::vector<int64_t>& shape, const LayoutWishes& wish
   while (width > 1 && (shape[vector.axis] % width != 0 || saturating_product(shape) / width < threads)) width /= 2;
   width = lengthened_run(width, shape, vector, wishes, threads);
   const std::vector<int> order = fastest_first(static_cast<int>(shape.size()), vector);
-  assign_lanes(shape, order, vector, splits);
+  assign_lanes(shape, order, vector, wishes.crossing_lanes, splits);
   assign_warps(shape, order, wishes, threads / warp_size, splits);
   // With warps outermost, a scan exchanges one total for each warp.
   return to_layout(shape, order, splits, WarpPlace::outermost);

@@ -4,6 +4,8 @@
 
 namespace tilepp::lower {
 
+inline constexpr int sector_bytes = 32;
+
 /// What the statements that share a layout would like of it.
 struct LayoutWishes {
   /// An access to memory that is contiguous along `axis`, and could move `width` elements at once.
@@ -23,6 +25,8 @@ struct LayoutWishes {
   std::vector<int> run_time_axes;
   /// Digits that some loop fixes, as one over pairs or over a single row does. They are best in registers.
   std::vector<DigitRange> held;
+  /// Where runs lie along two axes: the least lanes for the axis that does not get the vectors.
+  int crossing_lanes = 1;
 };
 
 /// `wishes`, and where they conflict, others that each settle the conflict in one way.

@@ -6,6 +6,7 @@
 #include "ir/effects.h"
 #include "ir/rewrite.h"
 #include "ir/visit.h"
+#include "lower/layout/choose_layout.h"
 
 namespace tilepp::lower {
 
@@ -14,7 +15,6 @@ using namespace ir;
 namespace {
 
 constexpr int widest_access_bytes = 16;
-constexpr int sector_bytes = 32;
 /// What an instruction costs beside its sectors.
 constexpr double issue_cost = 2;
 

@@ -35,6 +35,22 @@ TEST(Accesses, OfGatheredRowsAreVectors) {
   }
 }
 
+TEST(Accesses, OfATransposeFillTheirSectorsOnBothSides) {
+  for (const auto& [dtype, rows, is_copy] : {std::tuple(f32, 64, true), {f16, 64, false}, {f64, 32, false}}) {
+    const Array values = whole_numbers({rows, 128}, dtype);
+    TestProgram T;
+    const Region x = T.given(values);
+    const Region y =
+        T.expecting(tabulate({128, rows}, dtype, [&](const Index& at) { return values.at({at[1], at[0]}); }));
+    T.add_step([&, copies = is_copy, height = rows] {
+      if (copies) return T.copy(T.transposed(x), y);
+      for (auto [i, j] : T.Parallel(height, 128)) y(j, i) = x(i, j);
+    });
+    for (const LaunchReport& cost : T.check_and_count())
+      EXPECT_EQ(cost.global_read_bytes + cost.global_write_bytes, 2 * bytes_of(values)) << name_of(dtype);
+  }
+}
+
 TEST(Accesses, OfNeighboursInAnInnerLoopAreVectors) {
   for (const auto& [dtype, group] : {std::pair(f32, 4), {f32, 2}, {f16, 8}}) {
     const Array values = whole_numbers({2048, group}, dtype);
