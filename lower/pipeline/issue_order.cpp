@@ -30,7 +30,7 @@ struct Summary {
     const bool is_hand_over = stmt.as<Release>() || (stmt.as<Acquire>() && !stmt.as<Acquire>()->tiles.empty());
     checks = contains<Require>({stmt});
     const bool synchronizes = contains<Mbarrier>({stmt}) || contains<Barrier>({stmt}) || contains<Commit>({stmt}) ||
-                              contains<Wait>({stmt}) || contains<Fence>({stmt});
+                              contains<Wait>({stmt}) || contains<Fence>({stmt}) || contains<SyncRoles>({stmt});
     stays_in_place = !is_hand_over && (synchronizes || exits_early({stmt}) || effects.unknown || effects.prints ||
                                        effects.acquires || effects.releases);
     if (is_hand_over) effects = {};

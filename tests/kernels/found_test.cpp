@@ -1,7 +1,7 @@
 // Faults that random programs found. `random_programs show` prints a failure as a test for this file.
 
 #include "tests/kernels/agreement.h"
-#include "tests/kernels/harness.h"
+#include "tests/kernels/matrices.h"
 
 namespace tilepp::test {
 namespace {
@@ -130,6 +130,28 @@ TEST(Found, ATileWhoseGemmIsNeverRunKeepsItsMemory) {
   }
   const Array answer = tabulate({64, 16}, f32, [&](const Index& i) { return values.at({i[0], 15 - i[1]}); });
   Runner(T.finish(), {.seeds = 4, .only_arch = "sm_100a"}).check({in(operand), in(values), out(answer), number(1)});
+}
+
+TEST(Found, AGemmDoesNotStartBeforeTheBarriersAreSetUp) {
+  const Array values = whole_numbers({64, 16}, f16, -2, 2);
+  Builder T("early");
+  const Region x = T.input("x", values.shape, f16);
+  const Region y = T.output("y", values.shape, f32);
+  const Region z = T.output("z", values.shape, f16);
+  for ([[maybe_unused]] auto block : T.Kernel(1, {.warp_specialize = false})) {
+    const Region held = T.alloc_fragment(values.shape, f16);
+    const Region sums = T.alloc_fragment(values.shape, f32);
+    const Region tile = T.alloc_shared({16, 16}, f16);
+    T.copy(x, held);
+    T.gemm(held, held(slice(0, 16), all), sums, {.clear_accum = true, .order = 1});
+    for (auto step : T.Pipelined(4)) {
+      T.copy(x(step * 16, 0), tile);
+      T.copy(tile, z(step * 16, 0));
+    }
+    T.copy(sums, y);
+  }
+  const Array top = tabulate({16, 16}, f16, [&](const Index& i) { return values.at(i); });
+  Runner(T.finish(), {.only_arch = "sm_100a"}).check({in(values), out(matrix_product(values, top)), out(values)});
 }
 
 }  // namespace
