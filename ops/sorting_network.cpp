@@ -175,7 +175,8 @@ SortingNetwork::SortingNetwork(Builder& builder, const SortJob& job, const Netwo
       working_threads_(static_cast<int>(std::bit_floor(static_cast<unsigned>(shape.threads)))),
       has_indices_(needs_indices || !is_order_enough(job.input)) {
   const int bits = job.input.code.bits() + (has_indices_ ? shape.index_bits : 0);
-  dtypes_ = bits <= 32 ? std::vector{u32} : bits <= 64 ? std::vector{u64} : std::vector{u64, u32};
+  const bool takes_two_words = has_indices_ && job.input.code.key_dtype() == u64;
+  dtypes_ = takes_two_words ? std::vector{u64, u32} : bits <= 32 ? std::vector{u32} : std::vector{u64};
   for (const DType dtype : dtypes_) {
     shared_.push_back(T.alloc_shared({slot(working_threads_ * shape.items)}, dtype, "sorted"));
     T.annotate_layout(shared_.back(), Swizzle{});

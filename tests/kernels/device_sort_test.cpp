@@ -245,6 +245,11 @@ TEST(InKernel, SortsAndSelectsInEveryMemory) {
                         {{1000}, f64, 0, 100, Memory::fragment, Memory::shared}});
 }
 
+TEST(InKernel, TakesLinesOfOneWideKey) {
+  check_in_kernel(64, {{{9, 1}, f64, 1, -1, Memory::shared, Memory::global},
+                       {{3, 1}, i64, 1, 1, Memory::global, Memory::fragment}});
+}
+
 TEST(InKernel, TakesLinesLongerThanTheBlockHolds) {
   check_in_kernel(96, {{{2, 2500}, f32, 1, -1, Memory::global, Memory::global},
                        {{3, 5001}, bf16, 1, 3, Memory::global, Memory::global}});
