@@ -63,7 +63,7 @@ Expr HostExpressionPrinter::with_narrow_floats(const Call& node, DType result) {
   for (const Expr& operand : node.operands) operands.push_back(rewrite_expr(operand));
   if (!is_narrow_float(result)) return node.op == Op::cast ? cast(operands[0], result) : call(node.op, operands);
   Expr exact = node.op == Op::cast ? operands[0] : call(node.op, operands);
-  if (node.op == Op::select) return exact;
+  if (node.op == Op::select || info(node.op).signature == Signature::ordering) return exact;
   return verbatim(fmt::format("tilepp_launch::{}::round({})", name_of(result), printer_.print(exact)), f32);
 }
 

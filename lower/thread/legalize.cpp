@@ -60,6 +60,9 @@ class Legalizer : public Rewriter {
     for (const Expr& operand : node->operands)
       operands.push_back(cast(counts_bits(node->op) ? bits_of(operand) : operand, computed(from)));
     const Expr wide = call(node->op, std::move(operands));
+    // A conversion would saturate an infinite operand. This dtype is the upper half of f16.
+    if (from == f8e5m2 && info(node->op).signature == Signature::ordering)
+      return reinterpret(cast(cast(bits_of(cast(wide, f16)), u32) / 256, u8), from);
     return cast(node->op == Op::clz ? wide - (32 - 8 * size_of(from)) : wide, expr.dtype());
   }
 

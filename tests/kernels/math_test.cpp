@@ -230,6 +230,19 @@ TEST(Math, Reinterprets) {
   T.check();
 }
 
+TEST(Math, MinAndMaxKeepAnInfinityOfEightBits) {
+  TestProgram T;
+  const Region codes = T.given(array_of(u8, {0x7C, 0xFC, 0xBE}));
+  const Region y = T.expecting(array_of(u8, {0x7C, 0xFC, 0xBE, 0xBE}));
+  T.add_step([&] {
+    const auto x = [&](int i) { return T.reinterpret(codes(i), f8e5m2); };
+    int i = 0;
+    for (const Expr& result : {T.max(x(0), x(2)), T.min(x(2), x(1)), T.min(x(0), x(2)), T.max(x(1), x(2))})
+      y(i++) = T.reinterpret(result, u8);
+  });
+  T.check();
+}
+
 TEST(Math, KeepsWhatACastOfAnIndexLoses) {
   TestProgram T;
   for (const DType through : {boolean, i8, u8, u16, u32, bf16}) {
