@@ -17,6 +17,7 @@ namespace {
 /// Unpacked tiles larger than this would take the room of the loads' stages.
 constexpr int64_t max_unpacked_bytes = 48 << 10;
 constexpr int64_t least_unpacked_depth = 32;
+constexpr int64_t max_staged_scale_bytes = 8 << 10;
 
 View turned_over(const View& view) { return view->kind == ViewNode::Kind::transpose ? view->base : transposed(view); }
 
@@ -34,11 +35,12 @@ class ScaledOperand {
   int64_t bytes_per_step() const { return scales_ ? extent_of(values_, 0) * size_of(dtype_) : 0; }
   bool is_in_fragment() const { return values_->buffer->space == Space::fragment; }
 
-  /// Scales in a tensor move to a tile, which can be fetched ahead.
+  /// A few scales in a tensor move to a tile, which can be fetched ahead.
   void stage_scales(const Location& where, Block& out) {
     if (!scales_ || scales_->buffer->space != Space::global) return;
-    const View tile = whole(
-        allocate(where, scales_->buffer->name, Space::shared, scales_->dtype, *static_shape(scales_->shape), out));
+    const std::vector<int64_t> shape = *static_shape(scales_->shape);
+    if (saturating_product(shape) * size_of(scales_->dtype) > max_staged_scale_bytes) return;
+    const View tile = whole(allocate(where, scales_->buffer->name, Space::shared, scales_->dtype, shape, out));
     out.push_back(make(where, Copy{std::exchange(scales_, tile), tile, constant(0, tile->dtype)}));
   }
 

@@ -197,6 +197,22 @@ TEST(ScaledOperands, MayBeFragmentsAndTensorsWithOddGroups) {
   T.check();
 }
 
+TEST(ScaledOperands, MayHaveMoreScalesInATensorThanSharedMemoryHolds) {
+  const ScaledMatrix a({16, 8192}, i8, bf16, 1, 1);
+  const ScaledMatrix b({8, 8192}, bf16, bf16, 0, 3);
+  TestProgram T;
+  const Region values = T.given(a.values);
+  const Region scales = T.given(a.scales);
+  const Region right = T.given(b.values);
+  const Region c = T.expecting(scaled_product(a, b));
+  T.add_step([&] {
+    const Region sums = T.alloc_fragment({16, 8}, f32);
+    T.gemm(T.scaled(values, scales), right, sums, {.transpose_b = true, .clear_accum = true});
+    T.copy(sums, c);
+  });
+  T.check();
+}
+
 TEST(ScaledOperands, RoundEachProductToTheirSixteenBitDtype) {
   TestProgram T;
   const Region codes = T.given(filled({2, 2}, i4, 7));
