@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "ops/block_sum.h"
 #include "ops/segments.h"
 #include "ops/sort.h"
 #include "ops/sorting_network.h"
@@ -49,11 +50,7 @@ class ShortSegments {
       const Expr own_class = T.max(classes_ - 1 - lane, 0);
       const Expr count = T.let(T.if_then_else(lane < classes_, T.cast(counts_(own_class), i32), 0), "count");
       const Expr own_warps = T.let(T.ceildiv(count << own_class, warp_size), "own_warps");
-      Var warps = T.alloc_var(i32, own_warps, "warps");
-      for (int distance = 1; distance < classes_; distance *= 2) {
-        const Expr earlier = T.shuffle_up(warps, distance);
-        warps += T.if_then_else(lane >= distance, earlier, 0);
-      }
+      const Expr warps = running_sum_in_warp(T, lane, own_warps, classes_);
       const auto rank_of = [&](const Expr& warp) {
         return T.let(T.cast(T.popcount(T.ballot(lane < classes_ - 1 && warp >= warps)), i32), "rank");
       };
@@ -105,11 +102,11 @@ class LongSegments {
   /// It must be zero before the first segment is listed.
   const Region& counters() const { return counters_; }
 
-  /// In the block of that window. Only the first segment that ends there can be long.
+  /// In the block of a window in which segments end. Only the first of them can be long.
   void list(const Expr& number, const Segments::Within& own) const {
     const Expr start = T.let(segments_.offset(own.first - 1), "start");
     const Expr length = T.let(segments_.offset(own.first) - start, "length");
-    T.If(0 < own.first && own.first < own.end && length > window, [&] {
+    T.If(0 < own.first && length > window, [&] {
       const Expr tiles = T.let(T.ceildiv(length, tile_.size()), "tiles");
       const Expr first = T.let(T.atomic_add(counters_(used_slots), tiles), "first_slot");
       for (auto [tile, word] : T.Parallel(tiles, 4))

@@ -21,7 +21,6 @@ class TileSorter {
   /// In the kernel. An entry is a key, and perhaps a tag.
   TileSorter(Builder& T, const std::vector<DType>& dtypes, int threads);
 
-  int threads() const { return threads_; }
   int size() const { return threads_ * items_; }
 
   // These are for all threads of a T.Threads.

@@ -78,7 +78,6 @@ const char* objection_to_block_scales(const Gemm& gemm) {
   for (const View& view : {gemm.a, gemm.b, gemm.c, a.scales[0], b.scales[0]})
     if (std::ranges::any_of(view->shape, [](const Expr& extent) { return !(as_integer(extent) > 1); }))
       return "static extents above 1";
-  const auto is_float8 = [](DType type) { return type == f8e4m3 || type == f8e5m2; };
   const bool is_float4 = a.element_type == f4e2m1 && b.element_type == f4e2m1;
   const int64_t groups = extent_of(a.scales[0], 1);
   const int64_t group = extent_of(gemm.a, 1) * (is_float4 ? 2 : 1) / groups;

@@ -15,6 +15,11 @@ inline constexpr int64_t max_lossy_depth = 128;
 
 inline int step_elements(DType type) { return step_bytes / size_of(type); }
 inline int64_t extent_of(const ir::View& view, int axis) { return *ir::as_integer(view->shape[axis]); }
+inline bool is_float8(DType type) { return type == f8e4m3 || type == f8e5m2; }
+/// The transpose, without a second level where it undoes one.
+inline ir::View flipped(const ir::View& view) {
+  return view->kind == ir::ViewNode::Kind::transpose ? view->base : transposed(view);
+}
 
 /// The dtype in which `gemm` multiplies the elements of `operand`. 8-bit operands may differ from each other.
 inline DType multiplied_type(const ir::TileGemm& gemm, const ir::View& operand) {

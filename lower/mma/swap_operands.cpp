@@ -16,9 +16,7 @@ using namespace ir;
 
 namespace {
 
-View flipped(const View& view) { return view->kind == ViewNode::Kind::transpose ? view->base : transposed(view); }
-
-Scaling flipped(Scaling scaling) {
+Scaling with_flipped_scales(Scaling scaling) {
   for (View& scales : scaling.scales) scales = flipped(scales);
   return scaling;
 }
@@ -61,8 +59,9 @@ class OperandSwapper : public Rewriter {
     const Stmt stmt = rewrite_fields(original);
     if (!original.as<Gemm>() || !transposes_.contains(original.as<Gemm>()->c->buffer)) return out.push_back(stmt);
     const Gemm& gemm = *stmt.as<Gemm>();
-    out.push_back(make(stmt.where(), Gemm{flipped(gemm.b), flipped(gemm.a), flipped(gemm.c), gemm.clear, gemm.tf32,
-                                          gemm.hints, flipped(gemm.b_scaling), flipped(gemm.a_scaling)}));
+    out.push_back(
+        make(stmt.where(), Gemm{flipped(gemm.b), flipped(gemm.a), flipped(gemm.c), gemm.clear, gemm.tf32, gemm.hints,
+                                with_flipped_scales(gemm.b_scaling), with_flipped_scales(gemm.a_scaling)}));
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "ir/narrow.h"
 #include "lower/mma/operand.h"
 #include "lower/narrow/codes.h"
+#include "lower/tile/copy.h"
 
 namespace tilepp::lower {
 
@@ -19,15 +20,13 @@ constexpr int64_t max_unpacked_bytes = 48 << 10;
 constexpr int64_t least_unpacked_depth = 32;
 constexpr int64_t max_staged_scale_bytes = 8 << 10;
 
-View turned_over(const View& view) { return view->kind == ViewNode::Kind::transpose ? view->base : transposed(view); }
-
 /// An operand and its scales, seen as (X, K).
 class ScaledOperand {
  public:
   /// It is unpacked to `dtype`.
   ScaledOperand(const View& operand, const Scaling& scaling, bool is_b, DType dtype)
-      : scaling_(scaling), dtype_(dtype), values_(is_b ? turned_over(operand) : operand) {
-    if (scaling.is_set()) scales_ = is_b ? turned_over(scaling.scales[0]) : scaling.scales[0];
+      : scaling_(scaling), dtype_(dtype), values_(is_b ? flipped(operand) : operand) {
+    if (scaling.is_set()) scales_ = is_b ? flipped(scaling.scales[0]) : scaling.scales[0];
   }
 
   /// Only a scaled operand is sure to have a static shape.
@@ -46,8 +45,8 @@ class ScaledOperand {
 
   /// The values without their scales, in a tile with K along its rows.
   View widened(const Location& where, Block& out) const {
-    const View tile = whole(allocate(where, values_->buffer->name + "_widened", Space::shared, dtype_,
-                                     {extent_of(values_, 0), depth()}, out));
+    View tile = whole(allocate(where, values_->buffer->name + "_widened", Space::shared, dtype_,
+                               {extent_of(values_, 0), depth()}, out));
     const Indices at(2);
     out.push_back(at.parallel(where, tile->shape,
                               {AccessPtr(tile, writes).store(where, at.values, value(at.values[0], at.values[1]))}));
@@ -109,12 +108,11 @@ std::pair<DType, DType> unpacked_types(const Gemm& gemm) {
 }
 
 Gemm with_float8_operands(const Location& where, Gemm gemm, Block& out) {
-  const auto is_float8 = [](const Scaling& scaling) {
-    return scaling.is_set() && (scaling.element_type == f8e4m3 || scaling.element_type == f8e5m2);
-  };
-  const bool is_b = is_float8(gemm.a_scaling);
+  const bool is_b = is_float8(gemm.a_scaling.element_type);
   Scaling& narrow = is_b ? gemm.b_scaling : gemm.a_scaling;
-  if (!(is_b || is_float8(gemm.b_scaling)) || !narrow.is_set() || narrow.element_type != f4e2m1) return gemm;
+  if (!gemm.a_scaling.is_set() || !gemm.b_scaling.is_set() || !(is_b || is_float8(gemm.b_scaling.element_type)) ||
+      narrow.element_type != f4e2m1)
+    return gemm;
   View& operand = is_b ? gemm.b : gemm.a;
   const View tile = ScaledOperand(operand, narrow, is_b, f8e4m3).widened(where, out);
   operand = is_b ? transposed(tile) : tile;
@@ -141,7 +139,7 @@ Block unpack_scaled(const Location& where, const Gemm& gemm) {
   const Expr start = length < depth ? Expr(part) * length : Expr();
   Block body;
   const View left = a.part(where, start, length, body);
-  const View right = turned_over(b.part(where, start, length, body));
+  const View right = flipped(b.part(where, start, length, body));
   body.push_back(make(where, Gemm{left, right, gemm.c, gemm.clear && !start, gemm.tf32, gemm.hints}));
   if (!start) return append(out, body), out;
   if (gemm.clear) out.push_back(make(where, Fill{gemm.c, constant(0, gemm.c->dtype)}));

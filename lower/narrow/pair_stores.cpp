@@ -10,7 +10,6 @@
 #include "ir/visit.h"
 #include "lower/narrow/packing.h"
 #include "lower/narrow/store_as_bytes.h"
-#include "lower/tile/copy.h"
 
 namespace tilepp::lower {
 
