@@ -92,7 +92,7 @@ Module::Module(GlobalMemory& memory, const Arch& arch, std::string_view ptx, con
   std::vector<const ptx::Variable*> declarations;
   for (const ptx::Variable& variable : syntax.variables) {
     if (variable.space == "shared" || variable.is_extern) continue;
-    Allocation& allocation = *variables_.emplace_back(&memory.allocate(variable.bytes()), Release{&memory});
+    Allocation& allocation = *variables_.emplace_back(&memory.allocate(variable.bytes()), ReleaseAllocation{&memory});
     allocation.name = variable.name;
     allocation.is_module_variable = true;
     context.addresses[variable.name] = allocation.start;
@@ -221,6 +221,11 @@ CUresult Device::check_launch(const Kernel& kernel, const LaunchShape& shape) {
                               shape.threads(), kernel.resources.registers, kRegistersPerSm),
                   CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
   }
+  if (shape.is_cooperative && shape.blocks() > fitting_blocks(kernel, shape)) {
+    return refuse(fmt::format("a cooperative launch has {} blocks, and only {} run at once", shape.blocks(),
+                              fitting_blocks(kernel, shape)),
+                  CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+  }
   return CUDA_SUCCESS;
 }
 
@@ -263,13 +268,18 @@ CUresult Device::submit_kernels(CUstream stream, Work work) {
 
 RunningKernels Device::run(const Kernel& kernel, const std::weak_ptr<void>& module, const LaunchShape& shape,
                            std::vector<std::byte> parameters, RunningKernels running) {
-  uint64_t resident = options.resident_blocks;
-  if (resident == 0) {
-    resident = uint64_t{1} * options.sm_count *
-               occupancy(kernel, static_cast<int>(shape.threads()), shape.dynamic_shared_bytes);
-  }
+  const uint64_t resident =
+      options.resident_blocks == 0 || shape.is_cooperative ? fitting_blocks(kernel, shape) : options.resident_blocks;
   const uint64_t seed = options.seed ^ (launches_++ << 32);
   Launch launch(kernel, shape, std::move(parameters), memory, options, seed, std::move(running));
+  const OwnedAllocation workspace(shape.is_cooperative ? &memory.allocate(8) : nullptr, {&memory});
+  if (workspace) {
+    // Each barrier flips the counter's highest bit, so a kernel may find it either way.
+    const std::array<uint32_t, 2> words = {8, static_cast<uint32_t>((options.seed + launches_) << 31)};
+    std::memcpy(workspace->data(workspace->start, sizeof words), words.data(), sizeof words);
+    workspace->name = "the grid's barrier";
+    launch.grid_workspace = workspace->start;
+  }
   reports.push_back(launch.run(resident));
   if (reports.size() > kMaxReports) reports.pop_front();
   return std::move(launch.dependency).still_running({launch.history, module});
@@ -278,6 +288,11 @@ RunningKernels Device::run(const Kernel& kernel, const std::weak_ptr<void>& modu
 int Device::occupancy(const Kernel& kernel, int threads, uint64_t dynamic_shared_bytes) const {
   if (dynamic_shared_bytes > static_cast<uint64_t>(kernel.max_dynamic_shared_bytes)) return 0;
   return arch.occupancy(threads, kernel.resources.registers, kernel.static_shared_bytes + dynamic_shared_bytes);
+}
+
+uint64_t Device::fitting_blocks(const Kernel& kernel, const LaunchShape& shape) const {
+  return uint64_t{1} * options.sm_count *
+         occupancy(kernel, static_cast<int>(shape.threads()), shape.dynamic_shared_bytes);
 }
 
 int Device::max_threads(const Kernel& kernel) const {

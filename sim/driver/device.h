@@ -13,6 +13,12 @@
 
 namespace tilepp::sim {
 
+struct ReleaseAllocation {
+  GlobalMemory* memory;
+  void operator()(const Allocation* allocation) const { memory->release(*allocation); }
+};
+using OwnedAllocation = std::unique_ptr<Allocation, ReleaseAllocation>;
+
 class Module {
  public:
   Module(GlobalMemory& memory, const Arch& arch, std::string_view ptx, const ModuleInfo& info);
@@ -22,11 +28,7 @@ class Module {
   std::shared_ptr<void> lifetime = std::make_shared<char>();
 
  private:
-  struct Release {
-    GlobalMemory* memory;
-    void operator()(const Allocation* allocation) const { memory->release(*allocation); }
-  };
-  std::vector<std::unique_ptr<Allocation, Release>> variables_;
+  std::vector<OwnedAllocation> variables_;
 };
 
 // Counts what a real pool would hold. The memory itself is never reused, so that a stale pointer stays invalid.
@@ -101,6 +103,7 @@ class Device {
 
  private:
   CUresult check_launch(const Kernel& kernel, const LaunchShape& shape);
+  uint64_t fitting_blocks(const Kernel& kernel, const LaunchShape& shape) const;
   // Gives the kernels that may still run when the next one starts.
   RunningKernels run(const Kernel& kernel, const std::weak_ptr<void>& module, const LaunchShape& shape,
                      std::vector<std::byte> parameters, RunningKernels running);

@@ -74,6 +74,8 @@ std::optional<LaunchShape> shape_of(const Kernel& kernel, const CUlaunchConfig& 
       shape.cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z};
     } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
       shape.is_programmatic = attribute.value.programmaticStreamSerializationAllowed != 0;
+    } else if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+      shape.is_cooperative = attribute.value.cooperative != 0;
     } else {
       return std::nullopt;
     }

@@ -36,6 +36,7 @@ constexpr ErrorText kErrorTexts[] = {
     TILEPP_ERROR_TEXT(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a kernel executed an illegal instruction"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_MISALIGNED_ADDRESS, "a kernel used a misaligned address"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_LAUNCH_FAILED, "a kernel failed one of the simulator's checks"),
+    TILEPP_ERROR_TEXT(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, "the blocks of a cooperative launch do not fit at once"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the cluster does not fit the grid or the kernel"),
     TILEPP_ERROR_TEXT(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not support this"),
 };
@@ -76,6 +77,7 @@ std::optional<int> attribute_of(const Device& device, CUdevice_attribute attribu
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return arch.l2_bytes;
     case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
     case CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED: return arch.version >= 90 ? 1 : 0;
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: return 1;
     default: return std::nullopt;

@@ -84,6 +84,8 @@ decltype(SpecialRegister::value) find_special_register(std::string_view name) {
       {"%lanemask_gt", [](const Warp&, int lane) -> uint64_t { return ~(2 * lane_bit(lane) - 1); }},
       {"%smid", [](const Warp& warp, int) -> uint64_t { return warp.block.index % warp.launch.options.sm_count; }},
       {"%nsmid", [](const Warp& warp, int) -> uint64_t { return warp.launch.options.sm_count; }},
+      {"%envreg1", [](const Warp& warp, int) -> uint64_t { return warp.launch.grid_workspace >> 32; }},
+      {"%envreg2", [](const Warp& warp, int) -> uint64_t { return warp.launch.grid_workspace & 0xffffffff; }},
       {"%dynamic_smem_size", [](const Warp& warp, int) -> uint64_t { return warp.launch.shape.dynamic_shared_bytes; }},
   };
   for (const auto& [spelling, value] : kRegisters) {

@@ -26,6 +26,7 @@ struct LaunchShape {
   uint32_t dynamic_shared_bytes = 0;
   Dim3 cluster{1, 1, 1};
   bool is_programmatic = false;  // it may start before the stream's previous kernel has ended
+  bool is_cooperative = false;   // all of its blocks run at once
 
   uint64_t blocks() const { return uint64_t{grid[0]} * grid[1] * grid[2]; }
   uint32_t cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
@@ -61,6 +62,8 @@ class Launch {
   GridDependency dependency;
   Publications publications;
   ProxyFences proxy_fences;  // those that cover global memory
+  // In a cooperative launch, the address of two words of the driver's. The second counts arrivals at a grid's barrier.
+  uint64_t grid_workspace = 0;
 
   uint64_t steps = 0;
   uint64_t clock_reads = 0;

@@ -7,8 +7,8 @@ target_compile_definitions(sim_harness PRIVATE TILEPP_CUDA_INCLUDE="${cuda_inclu
 
 tilepp_add_test(sim
   SOURCES
-    blackwell_test.cpp bulk_store_test.cpp cluster_test.cpp counter_test.cpp cub_block_test.cpp cuda_test.cpp
-    dependent_launch_test.cpp driver_test.cpp instruction_test.cpp memory_check_test.cpp
+    blackwell_test.cpp bulk_store_test.cpp cluster_test.cpp cooperative_test.cpp counter_test.cpp cub_block_test.cpp
+    cuda_test.cpp dependent_launch_test.cpp driver_test.cpp instruction_test.cpp memory_check_test.cpp
     named_barrier_test.cpp progress_test.cpp proxy_test.cpp race_test.cpp rounding_test.cpp streams_test.cpp
     tensor_core_test.cpp
   USES sim_harness)
