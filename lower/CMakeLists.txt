@@ -84,6 +84,7 @@ tilepp_add_library(lower SOURCES
   thread/split_device.cpp
   thread/unpack_integers.cpp
   thread/vectorize.cpp
+  thread/vectorize_serial.cpp
   tile/check_bounds.cpp
   tile/combiner.cpp
   tile/elect_threads.cpp

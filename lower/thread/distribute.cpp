@@ -3,6 +3,7 @@
 #include "analysis/analyzing_rewriter.h"
 #include "lower/decisions.h"
 #include "lower/passes.h"
+#include "lower/thread/vectorize_serial.h"
 
 namespace tilepp::lower {
 
@@ -37,7 +38,8 @@ class Distributor : public AnalyzingRewriter {
     } else if (const auto* threads = stmt.as<Threads>(); threads && threads->producers == 0) {
       Block body = {make(stmt.where(), Let{threads->thread, cast(lowering_.group.thread, threads->thread->dtype)})};
       append(body, rewrite_block(threads->body));
-      out.push_back((threads->is_issuers ? in_issuer : in_each_thread)(stmt.where(), std::move(body)));
+      out.push_back(threads->is_issuers ? in_issuer(stmt.where(), std::move(body))
+                                        : in_each_thread(stmt.where(), vectorize_serial(body, lowering_)));
     } else {
       out.push_back(rewrite_fields(stmt));
     }

@@ -12,6 +12,7 @@
 #include "lower/thread/find_registers.h"
 #include "lower/thread/interior.h"
 #include "lower/thread/vectorize.h"
+#include "lower/thread/vectorize_serial.h"
 
 namespace tilepp::lower {
 
@@ -122,7 +123,7 @@ class LoopDistributor {
     }
     position.declare(analyzer_);
 
-    const Block body = simplify(placed(logical, position), analyzer_);
+    const Block body = vectorize_serial(simplify(placed(logical, position), analyzer_), lowering_);
     std::vector<std::pair<Variable, int>> loops = position.register_loops();
     if (vectors > 1) loops.insert(loops.begin(), {vector, vectors});
     if (!loops.empty() && waits_for_each_load(logical))

@@ -36,6 +36,7 @@ class CommonHoister : public Rewriter {
     varying_.insert(index_);
     for_each_stmt(body, [&](const Stmt& stmt) {
       if (const auto* allocation = stmt.as<Allocate>()) allocated_.insert(allocation->buffer);
+      if (const auto* assignment = stmt.as<Assign>()) varying_.insert(assignment->variable);
       if (const auto* let = stmt.as<Let>()) values_[let->variable] = let->value;
       if (const auto* branch = stmt.as<If>(); branch && touches_memory(Block{stmt})) note_needed(branch->condition);
       for_each_access(stmt, [&](const Place& place, unsigned) {

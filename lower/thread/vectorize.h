@@ -4,9 +4,9 @@
 
 namespace tilepp::lower {
 
-/// An unrolled loop of `width` iterations over `body`, whose iterations are independent; with one, `index` is unused.
-/// Neighbours in memory that they touch, be it in one iteration or in several, move in aligned pieces before and after
-/// the loop.
+/// An unrolled loop of `width` iterations over `body`, whose iterations share no element of memory that one
+/// writes; with one, `index` is unused. Neighbours in memory that they touch, be it in one iteration or in several,
+/// move in aligned pieces before and after the loop.
 ir::Block vectorize(const Location& where, const ir::Variable& index, int width, const ir::Block& body,
                     Lowering& lowering);
 

@@ -38,7 +38,7 @@ tilepp_add_test(kernels
     scaled_test.cpp
     scan_test.cpp
     scheduler_test.cpp
-    segments_test.cpp
+    segments_test.cpp serial_vector_test.cpp
     select_test.cpp
     strides_test.cpp
   USES tilepp_agreement tilepp_kept_exports)
