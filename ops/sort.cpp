@@ -43,10 +43,10 @@ void sort_within_blocks(Builder& T, const SortJob& job, int threads) {
       for (auto shift : T.Serial(0, input.code.bits(), TileSorter::digit_bits))
         sorter.sort(thread,
                     [&](const Values& entry) { return input.code.digit_of(entry[0], shift, TileSorter::digit_bits); });
-      sorter.for_each_slot(thread, [&](const Expr& slot) {
+      sorter.for_each_slot(thread, [&](const Expr& slot, const Values& entry) {
         T.If(slot < job.kept, [&] {
-          job.output.key(line, slot, sorter.entries[0](slot));
-          if (input.tag_dtype) job.output.tag(line, slot, sorter.entries[1](slot));
+          job.output.key(line, slot, entry[0]);
+          if (input.tag_dtype) job.output.tag(line, slot, entry[1]);
         });
       });
     }

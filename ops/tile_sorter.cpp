@@ -14,7 +14,7 @@ constexpr int padded_rows = counter_rows + 1;
 }  // namespace
 
 TileSorter::TileSorter(Builder& builder, const std::vector<DType>& dtypes, int threads)
-    : T(builder), threads_(threads), sum_(T, threads) {
+    : T(builder), dtypes_(dtypes), threads_(threads), sum_(T, threads) {
   int words = 0;
   for (const DType dtype : dtypes) words += size_of(dtype) / 4;
   items_ = items_for(4 * words);
@@ -22,32 +22,43 @@ TileSorter::TileSorter(Builder& builder, const std::vector<DType>& dtypes, int t
   T.annotate_layout(room, Swizzle{});
   counters_ = T.view(room(slice(0, threads * padded_rows / 2)), {threads * padded_rows}, u32);
   int start = 0;
-  for (const DType dtype : dtypes) {
+  for (const DType dtype : dtypes == std::vector{u32, u32} ? std::vector{u64} : dtypes) {
     const int length = size() * size_of(dtype) / 8;
-    entries.push_back(T.view(room(slice(start, length)), {size()}, dtype));
+    words_.push_back(T.view(room(slice(start, length)), {size()}, dtype));
     start += length;
   }
 }
 
 Regions TileSorter::allocate_own() const {
   Regions own;
-  for (const Region& shared : entries) own.push_back(T.alloc_local({items_}, shared.dtype(), "own"));
+  for (const DType dtype : dtypes_) own.push_back(T.alloc_local({items_}, dtype, "own"));
   return own;
+}
+
+Values TileSorter::entry_at(const Expr& slot) const {
+  if (words_.size() == dtypes_.size()) return elements_at(words_, {slot});
+  const Expr word = T.let(words_[0](slot), "entry");
+  return {T.cast(word, u32), T.cast(word >> 32, u32)};
+}
+
+void TileSorter::store(const Expr& slot, const Values& entry) const {
+  store_at(words_, {slot},
+           words_.size() == dtypes_.size() ? entry : Values{T.cast(entry[1], u64) << 32 | T.cast(entry[0], u64)});
 }
 
 void TileSorter::load(const Expr& thread, Callback<Values(Expr)> entry) const {
   const Regions own = allocate_own();
   for (auto i : T.Unroll(items_)) store_at(own, {i}, entry(i * threads_ + thread));
-  for (auto i : T.Unroll(items_)) store_at(entries, {i * threads_ + thread}, elements_at(own, {i}));
+  for (auto i : T.Unroll(items_)) store(i * threads_ + thread, elements_at(own, {i}));
 }
 
-void TileSorter::for_each_slot(const Expr& thread, Callback<void(Expr)> visit) const {
-  for (auto i : T.Unroll(items_)) visit(i * threads_ + thread);
+void TileSorter::for_each_slot(const Expr& thread, Callback<void(Expr, const Values&)> visit) const {
+  for (auto i : T.Unroll(items_)) visit(i * threads_ + thread, entry_at(i * threads_ + thread));
 }
 
 void TileSorter::sort(const Expr& thread, Callback<Expr(const Values&)> digit_of) const {
   const Regions own = allocate_own();
-  for (auto i : T.Unroll(items_)) store_at(own, {i}, elements_at(entries, {thread * items_ + i}));
+  for (auto i : T.Unroll(items_)) store_at(own, {i}, entry_at(thread * items_ + i));
   T.sync_threads();
   for (auto row : T.Unroll(padded_rows)) counters_(row * threads_ + thread) = 0;
   const Region halves = T.view(counters_, {2 * threads_ * padded_rows}, u16);
@@ -75,7 +86,7 @@ void TileSorter::sort(const Expr& thread, Callback<Expr(const Values&)> digit_of
 
   for (auto i : T.Unroll(items_)) slots(i) += halves(counter_of(i));
   T.sync_threads();
-  for (auto i : T.Unroll(items_)) store_at(entries, {slots(i)}, elements_at(own, {i}));
+  for (auto i : T.Unroll(items_)) store(slots(i), elements_at(own, {i}));
   T.sync_threads();
 }
 

@@ -27,18 +27,21 @@ class TileSorter {
 
   /// With neighbouring slots in neighbouring threads. All loads are under way before the first is stored.
   void load(const Expr& thread, Callback<Values(Expr slot)> entry) const;
-  void for_each_slot(const Expr& thread, Callback<void(Expr slot)> visit) const;
+  void for_each_slot(const Expr& thread, Callback<void(Expr slot, const Values& entry)> visit) const;
   /// A stable sort by one digit. A barrier comes before it, and after it.
   void sort(const Expr& thread, Callback<Expr(const Values& entry)> digit_of) const;
 
-  Regions entries;  ///< In shared memory.
-
  private:
   Regions allocate_own() const;
+  Values entry_at(const Expr& slot) const;
+  void store(const Expr& slot, const Values& entry) const;
 
   Builder& T;
+  std::vector<DType> dtypes_;
   int threads_;
   int items_;
+  Regions
+      words_;  ///< Of the entries. A key and a tag of 32 bits share one, which a scatter moves with fewer conflicts.
   Region counters_;  ///< They share the memory of the entries.
   BlockSum sum_;
 };
