@@ -136,6 +136,9 @@ void Analyzer::enter(const Stmt& stmt, int which) {
 
 void Analyzer::pass(const Stmt& stmt) {
   if (const auto* let = stmt.as<Let>()) define(let->variable, let->value);
+  // All lanes take part, so what holds of the value here holds in the lane that it comes from.
+  if (const auto* shuffle = stmt.as<Shuffle>(); shuffle && is_analyzable(shuffle->value.dtype()))
+    declare(shuffle->result, range(shuffle->value), divisor(shuffle->value));
   if (bounds_.size() >= max_passed_facts) return;
   if (const auto* require = stmt.as<Require>()) assume(require->condition);
   if (const auto* branch = stmt.as<If>(); branch && always_exits(branch->then_body)) assume(branch->condition, false);

@@ -206,7 +206,7 @@ class KernelPrinter {
     names_.open_scope();
     const std::string& index = names_.declare(node.index.get(), node.index->name);
     const Expr value = Variable(node.index);
-    const Expr runs = select(0 < node.step, value < node.stop, node.stop < value);
+    const Expr runs = select(node.ascends ? truth(true) : 0 < node.step, value < node.stop, node.stop < value);
     const std::string advance =
         as_integer(node.step) == 1 ? "++" + index : fmt::format("{} += {}", index, code(node.step));
     if (node.has_trips && as_integer(node.step) > 0)
@@ -275,6 +275,8 @@ class KernelPrinter {
     line(threads == kernel_.threads ? "__syncthreads();"
                                     : fmt::format(R"(asm volatile("bar.sync 1, {};" : : : "memory");)", threads));
   }
+
+  void print(const SyncGrid& /*node*/, const Stmt& /*stmt*/) { line(helpers_.use("sync_grid") + "();"); }
 
   void print(const Shuffle& node, const Stmt& /*stmt*/) {
     constexpr const char* modes[] = {"index", "up", "down", "butterfly"};

@@ -52,6 +52,10 @@ using codegen::assemble;
 
 Assembly assemble(const SyncWarp& /*node*/) { return {"bar.warp.sync -1;"}; }
 
+Assembly assemble(const OrAcrossLanes& node) {
+  return {.text = "redux.sync.or.b32 %0, %1, -1;", .inputs = {node.value}, .result = node.result};
+}
+
 Assembly assemble(const Mbarrier& node) {
   using Action = Mbarrier::Action;
   Assembly assembly{.inputs = {node.address}};

@@ -59,6 +59,23 @@ __device__ inline T shuffle(T value, int lane) {
     return __shfl_xor_sync(~0u, value, lane);
   }
 })"},
+      {"sync_grid",
+       {},
+       R"(// The driver gives a cooperative launch a counter, which cooperative groups use too. The blocks' arrivals add up
+// to 2^31, so the last one flips its highest bit and leaves the others zero.
+__device__ inline void sync_grid() {
+  __syncthreads();
+  if (threadIdx.x == 0 && gridDim.x > 1) {
+    const unsigned arrival = blockIdx.x == 0 ? (1u << 31) + 1 - gridDim.x : 1;
+    unsigned high, low, before, now;
+    asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
+    const unsigned long long counter = ((unsigned long long)high << 32 | low) + 4;
+    asm volatile("atom.add.release.gpu.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(arrival) : "memory");
+    do asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(counter) : "memory");
+    while ((now ^ before) >> 31 == 0);
+  }
+  __syncthreads();
+})"},
       {"fail", {}, R"(// In the host's memory, which outlasts the trap.
 struct FailureRecord {
   unsigned state;  // 0, then 1 while the first failing thread writes, then 2.

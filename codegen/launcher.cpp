@@ -325,8 +325,7 @@ class LauncherPrinter {
     if (kernel.resident_blocks)
       grid = fmt::format("tilepp_launch::resident({}, {}, {}, {}, {}, {})", grid, function, kernel.threads,
                          kernel.shared_bytes, kernel.cluster, where());
-    print_launch(function, grid, {constant(kernel.threads)}, constant(kernel.shared_bytes), kernel.may_start_early,
-                 arguments);
+    print_launch(function, grid, {constant(kernel.threads)}, constant(kernel.shared_bytes), kernel.start, arguments);
   }
 
   std::string tensor_map(const BufferNode& tensor, const TensorMap& map, const std::string& function) {
@@ -350,13 +349,14 @@ class LauncherPrinter {
                               : expressions_.argument(cast(value, types[i])));
     }
     print_launch(hand_written_.add(node), braced(node.grid), node.block,
-                 node.shared_bytes ? node.shared_bytes : constant(0), false, arguments);
+                 node.shared_bytes ? node.shared_bytes : constant(0), Start::in_order, arguments);
   }
 
   void print_launch(const std::string& kernel, const std::string& grid, const std::vector<Expr>& block,
-                    const Expr& shared_bytes, bool may_start_early, std::vector<std::string> arguments) {
-    line(fmt::format("tilepp_launch::launch({}, {}, {}, {}, {}, tilepp_queue,", kernel, grid, braced(block),
-                     code(shared_bytes), may_start_early));
+                    const Expr& shared_bytes, Start start, std::vector<std::string> arguments) {
+    constexpr const char* starts[] = {"in_order", "early", "cooperative"};
+    line(fmt::format("tilepp_launch::launch({}, {}, {}, {}, tilepp_launch::Start::{}, tilepp_queue,", kernel, grid,
+                     braced(block), code(shared_bytes), starts[static_cast<int>(start)]));
     arguments.insert(arguments.begin(), where());
     line(fmt::format("    {});", joined(arguments)));
   }

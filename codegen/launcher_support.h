@@ -374,10 +374,12 @@ Bits read(unsigned long long element, Queue& queue, const char* where) {
   return bits;
 }
 
-/// Each argument has the size and the bits of its parameter. A kernel that `may_start_early` waits for the previous one
-/// itself.
+/// A kernel that may start `early` waits for the previous one itself. A `cooperative` one needs all blocks at once.
+enum class Start : uint8_t { in_order, early, cooperative };
+
+/// Each argument has the size and the bits of its parameter.
 template <class... Arguments>
-void launch(const void* kernel, Extents grid, Extents block, long long shared_bytes, bool may_start_early, Queue& queue,
+void launch(const void* kernel, Extents grid, Extents block, long long shared_bytes, Start start, Queue& queue,
             const char* where, const Arguments&... arguments) {
   if (grid.empty()) return;
   if (const char* rule = broken_by_grid(grid)) refuse(where, "the kernel has the grid ", listed(grid), ", but ", rule);
@@ -385,12 +387,19 @@ void launch(const void* kernel, Extents grid, Extents block, long long shared_by
     refuse(where, "the kernel has the block ", listed(block), ", but ", rule);
   if (shared_bytes != 0) reserve_shared(kernel, shared_bytes, where);
   void* pointers[] = {const_cast<Arguments*>(&arguments)..., nullptr};
-  cudaLaunchAttribute early = {};
-  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config = {
-      narrowed(grid), narrowed(block), static_cast<size_t>(shared_bytes),
-      queue.stream,   &early,          may_start_early && queue.follows_kernel ? 1U : 0U};
+  cudaLaunchConfig_t config = {narrowed(grid), narrowed(block), static_cast<size_t>(shared_bytes),
+                               queue.stream,   nullptr,         0};
+  cudaLaunchAttribute attribute = {};
+  config.attrs = &attribute;
+  if (start == Start::cooperative) {
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = 1;
+    config.numAttrs = 1;
+  } else if (start == Start::early && queue.follows_kernel) {
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+    config.numAttrs = 1;
+  }
   cudaError_t status = cudaLaunchKernelExC(&config, kernel, pointers);
   // A reset of the device takes back the shared memory that the kernel was allowed.
   if (status == cudaErrorInvalidValue && shared_bytes != 0) {
@@ -399,7 +408,7 @@ void launch(const void* kernel, Extents grid, Extents block, long long shared_by
     status = cudaLaunchKernelExC(&config, kernel, pointers);
   }
   check(status, where, "launch the kernel");
-  queue.follows_kernel = true;
+  queue.follows_kernel = start != Start::cooperative;
 }
 
 }  // namespace tilepp_launch

@@ -38,6 +38,7 @@ void declare(const CallDevice& node, Effects& effects) {
 }
 void declare(const Barrier& /*node*/, Effects& effects) { effects.synchronizes = true; }
 void declare(const SyncWarp& /*node*/, Effects& effects) { effects.synchronizes = true; }
+void declare(const SyncGrid& /*node*/, Effects& effects) { effects.synchronizes = true; }
 void declare(const Mbarrier& /*node*/, Effects& effects) { effects.synchronizes = true; }
 void declare(const Atomic& node, Effects& effects) { add_order(effects, node.order); }
 void declare(const Fill& node, Effects& effects) { effects.add(node.destination->buffer, writes); }

@@ -24,6 +24,13 @@ struct Vote {
   TILEPP_FIELDS(condition, result)
 };
 
+/// The bitwise or of a u32 over the warp. All lanes take part. [redux.sync]
+struct OrAcrossLanes {
+  Expr value;
+  Binding<Variable> result;
+  TILEPP_FIELDS(value, result)
+};
+
 /// An operation on a u64 in shared memory. [mbarrier]
 struct Mbarrier {
   enum class Action : uint8_t {
@@ -76,6 +83,13 @@ struct NamedBarrier {
 struct SyncRoles {
   bool across_cluster;
   TILEPP_FIELDS(across_cluster)
+};
+
+/// Ends a phase of a persistent kernel: all of the grid's blocks finish what stands before it, and their writes show,
+/// before any goes on. It stands directly in the kernel's body, and only tensors pass from one phase to the next. The
+/// launch is cooperative.
+struct SyncGrid {
+  TILEPP_FIELDS()
 };
 
 /// Gives each thread of the warpgroup `count` registers. [setmaxnreg]

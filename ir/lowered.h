@@ -61,6 +61,12 @@ struct SharedTile {
   int bytes;
 };
 
+enum class Start : uint8_t {
+  in_order,
+  early,       ///< The kernel has a GridDependencyWait, so it may be launched before the previous one has ended.
+  cooperative  ///< It has a SyncGrid, so all of its blocks must run at once.
+};
+
 /// One variant of a kernel, as each of its threads runs it.
 struct DeviceKernel {
   std::string name;
@@ -79,8 +85,7 @@ struct DeviceKernel {
   /// ptxas is to save registers so that this many blocks run at once, and no more. 0 leaves that to it.
   int min_blocks = 0;
   bool fast_math = false;
-  /// It has a GridDependencyWait, so it may be launched before the previous kernel has ended.
-  bool may_start_early = false;
+  Start start = Start::in_order;
   std::vector<SharedTile> tiles;
   int shared_bytes = 0;  ///< All of it is dynamic shared memory.
   /// i32 stand-ins for threadIdx.x and blockIdx.x, y and z.

@@ -101,7 +101,8 @@ struct For {
   Kind kind = Kind::serial;
   int stages = 0;          ///< For `pipelined`.
   bool has_trips = false;  ///< The generated code is to show that it runs at least once.
-  TILEPP_FIELDS(start, stop, step, index, body, kind, stages, has_trips)
+  bool ascends = false;    ///< Its step is known to be positive, so the generated code need not ask.
+  TILEPP_FIELDS(start, stop, step, index, body, kind, stages, has_trips, ascends)
 };
 
 /// How often the loop runs, if its bounds are constants.
@@ -562,7 +563,8 @@ struct Launch {
   X(Permute, "permute") X(BulkCopy, "bulk_copy") X(Read, "read") X(GridDependencyWait, "grid_dependency_wait")        \
   X(LaunchDependents, "launch_dependents") X(PrefetchTensorMap, "prefetch_tensor_map")                                \
   X(TensorAllocate, "tensor_allocate") X(TensorMove, "tensor_move") X(CopyScales, "copy_scales")                      \
-  X(TensorMma, "tensor_mma") X(TensorCommit, "tensor_commit")
+  X(TensorMma, "tensor_mma") X(TensorCommit, "tensor_commit") X(SyncGrid, "sync_grid")                                \
+  X(OrAcrossLanes, "or_across_lanes")
 // clang-format on
 
 template <class Ignored, class... Kinds>

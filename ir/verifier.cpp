@@ -32,10 +32,11 @@ constexpr unsigned allowed_runners(bool lowering) {
   if (is_one_of<Node, Kernel, CallKernel, Launch, Read>) return host;
   if (is_one_of<Node, Copy, Fill, AtomicRegion, Scan, Reduce, Gemm, LibraryCall>) return host | block;
   if (is_one_of<Node, Parallel, Threads, Annotate>) return block;
+  if (is_one_of<Node, SyncGrid>) return lowering ? device : unsigned{block};
   if (is_one_of<Node, FragmentScan, FragmentReduce, FragmentGather, TileGemm, FragmentStore, Prefetch, Acquire, Release,
                 Turn>)
     return lowering ? block : 0;
-  if (is_one_of<Node, Barrier, Shuffle, SyncWarp, Vote, Mbarrier, TryCancel, QueryCancel>)
+  if (is_one_of<Node, Barrier, Shuffle, SyncWarp, Vote, OrAcrossLanes, Mbarrier, TryCancel, QueryCancel>)
     return lowering ? device : unsigned{thread};
   if (is_one_of<Node, Move, Elect, NamedBarrier, SyncRoles, SetRegisters, Commit, Wait, Fence, AsyncCopy, TensorCopy,
                 BulkCopy, MoveMatrices, Mma, Wgmma, RoundToWord, PairOp, Permute, VectorAdd, GridDependencyWait,

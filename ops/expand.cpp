@@ -86,7 +86,8 @@ class Expansion {
     const Monoid monoid(T, node.combiner, node.sources, node.destinations);
     write_apart(joined(node.sources, node.offsets), node.destinations, !node.clear, [&](const Regions& to) {
       const Reduction reduction{regions(node.sources), to, node.axis, monoid, node.clear};
-      node.offsets.empty() ? reduce(T, reduction, target_) : reduce_segments(T, reduction, region(node.offsets[0]));
+      node.offsets.empty() ? reduce(T, reduction, target_)
+                           : reduce_segments(T, reduction, region(node.offsets[0]), target_);
     });
   }
 

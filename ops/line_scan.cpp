@@ -58,7 +58,8 @@ Regions LineScan::scan_runs(const Regions& values) const {
   return totals;
 }
 
-void LineScan::launch(Callback<ScannedTile(const Values&)> enter, Callback<void(const Values&, Results)> finish) const {
+void LineScan::launch(Callback<ScannedTile(const Values&)> enter,
+                      Callback<Regions(const Values&)> destinations_at) const {
   const int threads = tile_.threads;
   const Expr& tiles = tiling.count(job_.axis);
   for ([[maybe_unused]] auto block : T.Kernel(tiling.count(), {.threads = threads})) {
@@ -79,43 +80,21 @@ void LineScan::launch(Callback<ScannedTile(const Values&)> enter, Callback<void(
       });
     const Regions earlier = look_back.wait_for_earlier(published, in_line, threads);
 
-    const auto results = [&](Callback<void(const Expr&, const Values&)> take) {
-      for (auto row : T.Parallel(threads))
-        store_at(before, {row}, monoid_(elements_at(earlier, {0}), elements_at(before, {row})));
-      for (auto [row, j] : T.Parallel(threads, run_)) {
-        Values result = monoid_(elements_at(before, {row}), elements_at(values, {row, j}));
-        if (tile.begins_at) result.pop_back();
-        take(row * run_ + j, tile.begins_at && job_.exclusive
-                                 ? either_of(tile.begins_at(row * run_ + j), job_.monoid.identity(), result)
-                                 : result);
-      }
-    };
-    finish(place, results);
+    const Regions destinations = destinations_at(place);
+    Regions staged;
+    for (const Region& destination : destinations)
+      staged.push_back(T.alloc_shared({tile_.length}, destination.dtype(), "results"));
+    for (auto row : T.Parallel(threads))
+      store_at(before, {row}, monoid_(elements_at(earlier, {0}), elements_at(before, {row})));
+    for (auto [row, j] : T.Parallel(threads, run_)) {
+      const Expr i = row * run_ + j;
+      Values result = monoid_(elements_at(before, {row}), elements_at(values, {row, j}));
+      if (tile.begins_at) result.pop_back();
+      const bool resets = tile.begins_at && job_.exclusive;
+      job_.monoid.write(staged, {i}, resets ? either_of(tile.begins_at(i), job_.monoid.identity(), result) : result);
+    }
+    for (size_t k = 0; k < staged.size(); ++k) T.copy(staged[k], destinations[k]);
   }
-}
-
-void LineScan::publish_only(const Expr& tile, const Expr& begins) const {
-  const Monoid& monoid = job_.monoid;
-  const Regions values = monoid.allocate({1, tile_.length}, "values");
-  const Regions totals = monoid.allocate({1}, "totals");
-  for (auto [row, i] : T.Parallel(1, tile_.length))
-    store_at(values, {row, i}, monoid.read(job_.sources, {tile * tile_.length + i}, tile * tile_.length + i));
-  monoid.reduce(values, totals, 1);
-  const Regions published = look_back.allocate_totals(1);
-  for (auto row : T.Parallel(1)) {
-    Values total = elements_at(totals, {row});
-    total.push_back(begins);
-    look_back.publish(published, {0, tile}, 0, total);
-  }
-  T.If(LookBack::ends_group(tile), [&] { look_back.wait_for_earlier(published, {0, tile}, tile_.threads); });
-}
-
-void LineScan::write(const Regions& destinations, Results results) const {
-  Regions staged;
-  for (const Region& destination : destinations)
-    staged.push_back(T.alloc_shared({tile_.length}, destination.dtype(), "results"));
-  results([&](const Expr& i, const Values& result) { job_.monoid.write(staged, {i}, result); });
-  for (size_t k = 0; k < staged.size(); ++k) T.copy(staged[k], destinations[k]);
 }
 
 }  // namespace tilepp::ops

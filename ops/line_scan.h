@@ -22,16 +22,10 @@ class LineScan {
   /// On the host. It leaves `look_back` uncleared.
   LineScan(Builder& T, ScanJob job, const ScanTile& tile, bool restarts);
 
-  /// Has a T.Parallel loop call `take` on each place in the tile, with the accumulators there.
-  using Results = Callback<void(Callback<void(const Expr& i, const Values& result)> take)>;
-  /// In the kernel, both functions get the tile's place along each axis.
+  /// In the kernel, both functions get the tile's place along each axis. The destinations have the tile's length.
   void launch(Callback<ScannedTile(const Values& place)> enter,
-              Callback<void(const Values& place, Results)> finish) const;
-  /// For `enter`, on a single line: all the work for a tile of which only later tiles need anything. The scan may start
-  /// afresh at its first element, but at no other.
-  void publish_only(const Expr& tile, const Expr& begins) const;
-  /// For `finish`: writes the results to regions of the tile's length.
-  void write(const Regions& destinations, Results results) const;
+              Callback<Regions(const Values& place)> destinations_at) const;
+  int threads() const { return tile_.threads; }
 
   const Tiling tiling;
   const LookBack look_back;

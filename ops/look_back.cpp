@@ -88,13 +88,7 @@ void LookBack::peek(const Expr& is_needed, const Expr& line, const Expr& node, c
 Values LookBack::total_in_warp(const Expr& line, const Expr& node, const Region& words) const {
   for (int part = 0; part < parts_; ++part)
     T.While([&] { return words(part) < ready; }, [&] { words(part) = T.atomic_load(word(line, node, part), relaxed); });
-  Values total = unpacked(words);
-  for (int distance = 1; distance < warp_size; distance *= 2) {
-    Values later;
-    for (const Expr& value : total) later.push_back(T.shuffle_xor(value, distance));
-    std::ranges::copy(monoid_(total, later), total.begin());
-  }
-  return total;
+  return monoid_.total_of_lanes(unpacked(words));
 }
 
 Regions LookBack::allocate_totals(int lines) const {
@@ -152,7 +146,7 @@ Regions LookBack::wait_for_earlier(const Regions& totals, const Place& place, in
     for_each_line([&](const Expr& round, const Expr& i) {
       const Values before = total_in_warp(first_line + i, near_node, near(round, all));
       store_at(in_group, {round}, before);
-      publish_if(ends_group(tile) && !ends_section, i, before);
+      publish_if(tile % fan == fan - 1 && !ends_section, i, before);
     });
     for_each_line([&](const Expr& round, const Expr& i) {
       const Values groups = total_in_warp(first_line + i, group_node(far_group), far(round, all));

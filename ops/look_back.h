@@ -43,9 +43,6 @@ class LookBack {
   void publish(const Regions& shared, const Place& place, const Expr& i, const Values& total) const;
   /// For fragments with a total for each line. Returns them in shared memory.
   Regions publish(const Regions& totals, const Place& place) const;
-  /// Such a tile must call `wait_for_earlier` even if it needs nothing itself, because that publishes its group's
-  /// total.
-  static Expr ends_group(const Expr& tile) { return tile % warp_size == warp_size - 1; }
   /// Takes the published totals, and returns for each line the total of the tiles before this one.
   Regions wait_for_earlier(const Regions& totals, const Place& place, int threads) const;
 

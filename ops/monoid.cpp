@@ -168,6 +168,15 @@ void Monoid::write(const Regions& destinations, const Values& indices, const Val
   store_at(destinations, indices, stored);
 }
 
+Values Monoid::total_of_lanes(Values values) const {
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    Values later;
+    for (const Expr& value : values) later.push_back(T_->shuffle_xor(value, distance));
+    std::ranges::copy((*this)(values, later), values.begin());
+  }
+  return values;
+}
+
 Regions Monoid::allocate(const Extents& shape, std::string_view name) const {
   Regions fragments;
   for (const DType dtype : dtypes()) fragments.push_back(T_->alloc_fragment(shape, dtype, name));

@@ -41,6 +41,9 @@ class Monoid {
   /// With `onto_old`, the destinations' old values are the leftmost operand.
   void write(const Regions& destinations, const Values& indices, const Values& totals, bool onto_old = false) const;
 
+  /// In T.Threads: the values of a warp's lanes in their order. Only the first lane gets the result.
+  Values total_of_lanes(Values values) const;
+
   // In a block.
 
   Regions allocate(const Extents& shape, std::string_view name) const;

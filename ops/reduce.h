@@ -18,7 +18,7 @@ struct Reduction {
 };
 
 void reduce(Builder& T, const Reduction& reduction, const Target& target);
-void reduce_segments(Builder& T, const Reduction& reduction, const Region& offsets);
+void reduce_segments(Builder& T, const Reduction& reduction, const Region& offsets, const Target& target);
 
 /// Lines to reduce, in groups of `width` neighbours. The functions trace scalar code.
 struct ReducedLines {

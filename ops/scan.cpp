@@ -115,9 +115,7 @@ void scan_long_rows(Builder& T, const ScanJob& job, const ScanTile& tile) {
   const LineScan scan(T, job, tile, false);
   scan.look_back.clear();
   scan.launch([](const Values&) { return ScannedTile(); },
-              [&](const Values& place, LineScan::Results results) {
-                scan.write(scan.tiling.tiles(job.destinations, place), results);
-              });
+              [&](const Values& place) { return scan.tiling.tiles(job.destinations, place); });
 }
 
 void scan_long_columns(Builder& T, const ScanJob& job, const ScanTile& tile) {

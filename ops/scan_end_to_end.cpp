@@ -26,9 +26,7 @@ void scan_end_to_end(Builder& T, const ScanJob& job, const ScanTile& tile) {
         return {
             [=](const Expr& i) { return i >= first && Builder::cast(i - first, u32) * reciprocal <= reciprocal - 1; }};
       },
-      [&](const Values& place, LineScan::Results results) {
-        scan.write(scan.tiling.tiles(flat.destinations, place), results);
-      });
+      [&](const Values& place) { return scan.tiling.tiles(flat.destinations, place); });
 }
 
 }  // namespace tilepp::ops

@@ -1,66 +1,80 @@
-// Scans and reductions of segments. A segment's total is the last result of its scan.
+// A scan of segments is that of one line, which starts afresh at each offset.
+
+#include <algorithm>
 
 #include "ops/line_scan.h"
-#include "ops/reduce.h"
 #include "ops/segments.h"
 
 namespace tilepp::ops {
 namespace {
 
-/// Backwards, the scan starts afresh at the element before an offset.
-ScannedTile tile_with_offsets(const Segments& segments, const Segments::Within& own, bool reverse) {
-  return {[marks = segments.marks(own, reverse)](const Expr& i) { return Segments::is_marked(marks, i); }};
+constexpr int word_bits = 32;
+/// A warp marks so many elements at a time. Their words lie in different banks.
+constexpr int longest_part = warp_size * word_bits;
+
+/// A warp's lanes take the part's offsets in turn, with a few loads under way at a time.
+void mark_each_offset(Builder& T, const Segments& segments, const Segments::Within& part, const Expr& lane,
+                      const Region& words) {
+  constexpr int batch = 4;
+  const Region offsets = unguarded(T, segments.offsets());
+  for (auto start : T.Serial(part.first, part.end, batch * warp_size)) {
+    const Expr first = T.let(start + lane, "first");
+    const auto exists = [&](const Expr& i) { return first + i * warp_size < part.end; };
+    const Region own = T.alloc_local({batch}, u32, "own");
+    for (auto i : T.Unroll(batch)) own(i) = T.if_then_else(exists(i), T.cast(offsets(first + i * warp_size), u32), 0U);
+    for (auto i : T.Unroll(batch)) {
+      const Expr place = (own(i) - T.cast(part.start + 1, u32)) % segments.tile_length();
+      T.If(exists(i), [&] { T.atomic_or(words(place / word_bits), 1U << place % word_bits); });
+    }
+  }
+}
+
+/// A shared tile with a bit for each element of the `parts` from `first` on, which is set where the scan starts afresh.
+Region mark_offsets(Builder& T, const Segments& segments, const Expr& first, int parts, int threads) {
+  const int length = segments.tile_length();
+  const int words = (length + word_bits - 1) / word_bits;
+  const Region marks = T.alloc_shared({parts * words}, u32, "marks");
+  T.annotate_layout(marks, Swizzle{});
+  for (auto thread : T.Threads()) {
+    const Expr lane = thread % warp_size;
+    for (auto part : T.Serial(thread / warp_size, parts, threads / warp_size)) {
+      const Segments::Within own = segments.within(first + part);
+      const Expr own_word = part * words + lane;
+      T.If(lane < words, [&] { marks(own_word) = 0; });
+      T.sync_warp();
+      T.If(segments.has_few_offsets(own), [&] {
+         mark_each_offset(T, segments, own, lane, marks(slice(part * words, words)));
+       }).ElseIf(lane < words, [&] {
+        for (auto bit : T.Serial(word_bits))
+          segments.if_offset_at(own, lane * word_bits + bit + 1, [&](const Expr&) { marks(own_word) |= 1U << bit; });
+      });
+    }
+  }
+  return marks;
 }
 
 }  // namespace
 
 void scan_segments(Builder& T, const ScanJob& job, const Region& offsets) {
   const ScanTile tile = tile_of(job.tiles.end_to_end, job.monoid);
-  const Segments segments(T, offsets, job.sources[0].shape(0), tile.length);
+  const int part = std::min(tile.length, longest_part);
+  // Forwards, the scan starts afresh at an offset, and backwards at the element before it.
+  const Segments segments(T, offsets, job.sources[0].shape(0), part, job.reverse ? 0 : -1);
   const LineScan scan(T, job, tile, true);
-  segments.prepare({scan.look_back.state()}, [](const Expr&, const Expr&, const Expr&) {});
+  launch(T, segments.preparation(scan.look_back.state()));
   scan.launch(
-      [&](const Values& place) { return tile_with_offsets(segments, segments.within(place[0]), job.reverse); },
-      [&](const Values& place, LineScan::Results results) {
+      [&](const Values& place) -> ScannedTile {
+        const int parts = tile.length / part;
+        const Region marks = mark_offsets(T, segments, place[0] * parts, parts, scan.threads());
+        return {[marks](const Expr& i) { return (marks(i / word_bits) & 1U << i % word_bits) != 0; }};
+      },
+      [&](const Values& place) {
         const Expr low = T.let(segments.offset(0), "low");
         const Expr high = T.let(segments.offset(segments.count()), "high");
         Regions destinations;
         for (const Region& whole : job.destinations)
           destinations.push_back(whole(slice(low, high - low))(slice(place[0] * tile.length - low, tile.length)));
-        scan.write(destinations, results);
-      });
-}
-
-void reduce_segments(Builder& T, const Reduction& reduction, const Region& offsets) {
-  const Monoid& monoid = reduction.monoid;
-  const ScanTile tile = tile_of(ScanTiles().end_to_end, monoid);
-  const Segments segments(T, offsets, reduction.sources[0].shape(0), tile.length);
-  const LineScan scan(T, {reduction.sources, {}, 0, monoid}, tile, true);
-  const auto write = [&](const Expr& segment, const Expr& start, const Values& total) {
-    monoid.write(reduction.destinations, {segment}, monoid.counted_from(start, total), !reduction.clear);
-  };
-  segments.prepare({scan.look_back.state()}, [&](const Expr& segment, const Expr& start, const Expr& end) {
-    T.If(start == end, [&] { write(segment, start, monoid.identity()); });
-  });
-  scan.launch(
-      [&](const Values& place) {
-        const Segments::Within own = segments.within(place[0]);
-        T.If(own.first >= own.end, [&] {
-          scan.publish_only(place[0], segments.has_offset_at_start(own));
-          T.Continue();
-        });
-        return tile_with_offsets(segments, own, false);
-      },
-      [&](const Values& place, LineScan::Results results) {
-        Regions totals;
-        for (const DType dtype : monoid.dtypes()) totals.push_back(T.alloc_shared({tile.length}, dtype, "totals"));
-        results([&](const Expr& i, const Values& result) { store_at(totals, {i}, result); });
-        const Segments::Within own = segments.within(place[0]);
-        segments.for_each_offset(own, [&](const Expr& end, const Expr& distance) {
-          const Expr start = T.let(segments.offset(end - 1), "start");
-          T.If(end > 0 && start < own.start + distance,
-               [&] { write(end - 1, start, elements_at(totals, {distance - 1})); });
-        });
+        return destinations;
       });
 }
 

@@ -1,5 +1,5 @@
 // The elements are cut into windows. A segment that is no longer than a window is sorted by the block of the window in
-// which it ends. Longer ones are listed there, for a last launch that takes all of them through all passes of onesweep.
+// which it ends. Longer ones are listed there, for a last phase that takes all of them through all passes of onesweep.
 
 #include <bit>
 
@@ -89,10 +89,10 @@ class ShortSegments {
 class LongSegments {
  public:
   /// On the host.
-  LongSegments(Builder& builder, const SortJob& job, const Segments& segments, const Target& target)
+  LongSegments(Builder& builder, const SortJob& job, const Segments& segments, const SortTile& tile)
       : T(builder),
         segments_(segments),
-        tile_(tile_for(job.input, target)),
+        tile_(tile),
         most_slots_(T.let(job.input.length / tile_.size() + job.input.length / (window + 1), "most_slots")),
         sweeper_(T, job, tile_, segments.tiles(), most_slots_),
         counters_(T.alloc_global({4}, u32, "counters")),
@@ -117,11 +117,9 @@ class LongSegments {
     });
   }
 
-  /// On the host.
-  void sort(const Target& target) const {
-    const KernelOptions options = sweeper_.kernel_options();
-    for ([[maybe_unused]] auto block :
-         T.Kernel(T.min(most_slots_, options.min_blocks * target.multiprocessors), options)) {
+  /// With `resident` blocks in each multiprocessor.
+  Phase sorting(int resident, const Target& target) const {
+    const auto trace = [this](const Expr&) {
       const Expr slots = T.let(counters_(used_slots), "slots");
       T.While([&] { return slots > 0; },
               [&] {
@@ -130,18 +128,15 @@ class LongSegments {
                 T.If(stage > sweeper_.passes(), [&] { T.Break(); });
                 run_stage(tile_in(T.let(ticket - stage * slots, "slot")), stage);
               });
-    }
+    };
+    return {T.min(most_slots_, resident * target.multiprocessors),
+            {.threads = tile_.threads, .min_blocks = resident},
+            trace};
   }
 
  private:
   static constexpr int used_slots = 0;
   static constexpr int next_ticket = 1;
-
-  /// The loop over tickets takes some of the registers.
-  static SortTile tile_for(const Entries& input, const Target& target) {
-    const SortTile whole = Sweeper::tile_for(input, target);
-    return {whole.threads, whole.items * 7 / 8};
-  }
 
   /// The limits change nothing, but let the compiler index with 32 bits.
   SweptTile tile_in(const Expr& slot) const {
@@ -186,18 +181,35 @@ class LongSegments {
 
 void sort_segments(Builder& T, const SortJob& job, const Region& keys, const Region& offsets, const Target& target) {
   const Segments segments(T, offsets, job.input.length, window);
-  const LongSegments long_segments(T, job, segments, target);
-  segments.prepare({long_segments.counters()}, [&](const Expr& segment, const Expr& start, const Expr& end) {
-    require(T, start == end || (is_inside(T, keys, {start}) && is_inside(T, keys, {end - 1})), segment_outside_message,
-            {segment});
-  });
-  for (auto block : T.Kernel(segments.tiles(), {.threads = ShortSegments::shape_for(job.input).threads})) {
-    const Segments::Within own = segments.within(block);
-    T.If(own.first >= own.end, [&] { T.Continue(); });
-    long_segments.list(block, own);
-    ShortSegments(T, job, segments, own).sort();
-  }
-  choose(T, {{job.input.length > window, [&] { long_segments.sort(target); }}});
+  const int short_threads = ShortSegments::shape_for(job.input).threads;
+  const SortTile whole = Sweeper::tile_for(job.input, target);
+  const auto sort_all = [&](bool in_one_launch) {
+    // Beside a second block, the loop over tickets takes some of the entries' registers.
+    const SortTile tile =
+        in_one_launch ? SortTile{short_threads, whole.items} : SortTile{whole.threads, whole.items * 7 / 8};
+    const LongSegments long_segments(T, job, segments, tile);
+    const Phase preparation =
+        segments.preparation(long_segments.counters(), [&](const Expr& segment, const Expr& start, const Expr& end) {
+          require(T, start == end || (is_inside(T, keys, {start}) && is_inside(T, keys, {end - 1})),
+                  segment_outside_message, {segment});
+        });
+    const Phase short_sorting{segments.tiles(), {.threads = short_threads}, [&](const Expr& block) {
+                                const Segments::Within own = segments.within(block);
+                                T.If(own.first < own.end, [&] {
+                                  long_segments.list(block, own);
+                                  ShortSegments(T, job, segments, own).sort();
+                                });
+                              }};
+    const Phase long_sorting = long_segments.sorting(in_one_launch ? 1 : Sweeper::resident_blocks, target);
+    const bool may_be_long = job.input.length.constant().value_or(INT64_MAX) > window;
+    if (in_one_launch)
+      return launch_together(T, may_be_long ? std::vector{preparation, short_sorting, long_sorting}
+                                            : std::vector{preparation, short_sorting});
+    for (const Phase& phase : {preparation, short_sorting, long_sorting}) launch(T, phase);
+  };
+  // While no multiprocessor has more than one window, it costs nothing that each phase holds the registers and the
+  // shared memory of the largest.
+  choose(T, {{segments.tiles() <= target.multiprocessors, [&] { sort_all(true); }}, {true, [&] { sort_all(false); }}});
 }
 
 }  // namespace tilepp::ops

@@ -1,21 +1,27 @@
 #pragma once
 
-// Segments are dealt out by their elements, in tiles of one length, so that each block has as much to do however long
-// the segments are. A first launch checks the offsets, and finds by binary search which of them fall in each tile.
+// Scans and sorts deal segments out by their elements, in tiles of one length, so that each block has as much to do
+// however long the segments are. A first phase checks the offsets, and finds by binary search which of them fall in
+// each tile.
 
-#include "ops/tiling.h"
+#include "ops/phases.h"
 
 namespace tilepp::ops {
 
+/// Ends the run unless offset `number`, which is `start`, may come before `end`.
+void require_ordered(Builder& T, const Expr& number, const Expr& start, const Expr& end);
+
 class Segments {
  public:
-  /// On the host, for a line of `length` elements.
-  Segments(Builder& T, Region offsets, const Expr& length, int tile_length);
+  /// On the host, for a line of `length` elements. The first tile starts at `origin`.
+  Segments(Builder& T, Region offsets, const Expr& length, int tile_length, int origin = 0);
 
-  /// The first launch. It also clears `zeroed`, if there is one, and calls `on_segment` on each with its start and end.
-  void prepare(const Regions& zeroed, Callback<void(Expr, Expr, Expr)> on_segment) const;
+  /// The first phase. It also clears `zeroed`, and calls any `on_segment` on each one's number, start and end.
+  Phase preparation(const Region& zeroed, std::function<void(Expr, Expr, Expr)> on_segment = {}) const;
 
   const Expr& length() const { return length_; }
+  const Region& offsets() const { return offsets_; }
+  int tile_length() const { return tile_length_; }
   const Expr& count() const { return count_; }
   const Expr& tiles() const { return tiles_; }
 
@@ -23,8 +29,6 @@ class Segments {
 
   /// As an i64.
   Expr offset(const Expr& number) const;
-  /// How many offsets are at or before the start of `tile`, which may be one past the last.
-  Expr passed(const Expr& tile) const;
 
   /// The offsets after a tile's start, up to and at its end: those from number `first` up to `end`.
   struct Within {
@@ -32,16 +36,19 @@ class Segments {
     Expr first;
     Expr end;
   };
+  /// A tile past the last has none.
   Within within(const Expr& tile) const;
-  Expr has_offset_at_start(const Within& tile) const { return tile.first > 0 && offset(tile.first - 1) == tile.start; }
-  /// In a T.Parallel loop, with each offset's number and its distance from the tile's start. Of equal offsets, it may
-  /// visit only the first.
+  /// Any number of empty segments may lie in one tile. If there are not few, each element should search instead.
+  Expr has_few_offsets(const Within& tile) const { return tile.end - tile.first <= 4 * tile_length_; }
+  /// Scalar code, which calls `visit` on the number of the first offset that far from the tile's start, if there is
+  /// one.
+  void if_offset_at(const Within& tile, const Expr& distance, Callback<void(Expr number)> visit) const;
+  /// In a T.Parallel loop, with each offset's number and distance. Of equal offsets, it may visit only the first.
   void for_each_offset(const Within& tile, Callback<void(Expr number, Expr distance)> visit) const;
-  /// A shared tile with a bit for each element, which is set if an offset lies there; or with `before`, just after it.
-  Region marks(const Within& tile, bool before = false) const;
-  static Expr is_marked(const Region& marks, const Expr& i);
 
  private:
+  /// How many offsets are at or before the start of `tile`.
+  Expr passed(const Expr& tile) const;
   /// The number of offsets at or before `position`, which is from `low` to `high`.
   Expr search(const Expr& position, const Expr& low, const Expr& high) const;
 
@@ -49,6 +56,7 @@ class Segments {
   Region offsets_;
   Expr length_;
   int tile_length_;
+  int origin_;
   Expr count_;
   Expr tiles_;
   Region passed_;

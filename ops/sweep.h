@@ -29,15 +29,16 @@ class Sweeper {
  public:
   static constexpr int digit_bits = 8;
   static constexpr int digit_count = 1 << digit_bits;
+  static constexpr int resident_blocks = 2;  ///< In a multiprocessor.
 
-  /// As many entries as leave two blocks room in a multiprocessor.
+  /// As many entries as leave room for those.
   static SortTile tile_for(const Entries& input, const Target& target);
 
   /// On the host. It clears nothing.
   Sweeper(Builder& T, const SortJob& job, const SortTile& tile, const Expr& histograms, const Expr& slots);
 
   int passes() const { return passes_; }
-  KernelOptions kernel_options() const { return {.threads = tile_.threads, .min_blocks = 2}; }
+  KernelOptions kernel_options() const { return {.threads = tile_.threads, .min_blocks = resident_blocks}; }
   /// On the host: clears all counters, histograms and statuses.
   void clear() const;
 

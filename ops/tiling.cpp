@@ -46,6 +46,12 @@ void require(Builder& T, const Expr& condition, std::string_view message, const 
   if (as_integer(holds) != 1) dsl::emit(T.trace(), ir::make({}, ir::Require{holds, std::move(text)}));
 }
 
+Expr or_across_lanes(Builder& T, const Expr& bits) {
+  const ir::Variable result = ir::make_variable("in_any_lane", u32);
+  dsl::emit(T.trace(), ir::make({}, ir::OrAcrossLanes{dsl::unwrap(T.trace(), Builder::cast(bits, u32), {}), result}));
+  return T.trace().handle(result, {});
+}
+
 Expr bits_of(const Expr& value) {
   const DType dtype = value.dtype();
   const DType bits = integer_type(size_of(dtype), false);
@@ -70,10 +76,14 @@ Expr are_inside(Builder& T, const Regions& regions, const Values& indices) {
   return inside;
 }
 
-Region unguarded(Builder& T, const Region& region) {
-  if (dsl::unwrap(region)->buffer->space != ir::Space::global) return region;
+bool may_overhang(const Region& region) {
   for (ir::View view = dsl::unwrap(region); view; view = view->base)
-    if (view->kind == ir::ViewNode::Kind::slice) return region;
+    if (view->kind == ir::ViewNode::Kind::slice) return true;
+  return false;
+}
+
+Region unguarded(Builder& T, const Region& region) {
+  if (dsl::unwrap(region)->buffer->space != ir::Space::global || may_overhang(region)) return region;
   return dsl::wrap(T.trace(), ir::unguarded(dsl::unwrap(region)));
 }
 

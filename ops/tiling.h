@@ -32,6 +32,9 @@ Expr padded(const Expr& extent);
 /// Ends the run unless `condition` holds. The message has a `{}` for each of `values`.
 void require(Builder& T, const Expr& condition, std::string_view message, const Values& values = {});
 
+/// In T.Threads: the bitwise or of a u32 over the warp.
+Expr or_across_lanes(Builder& T, const Expr& bits);
+
 /// A value's bits as a u32, or as a u64 if it has 8 bytes; and back.
 Expr bits_of(const Expr& value);
 Expr from_bits(const Expr& bits, DType dtype);
@@ -39,6 +42,8 @@ Expr from_bits(const Expr& bits, DType dtype);
 /// Whether the element is inside the region, and inside all that the region is a part of.
 Expr is_inside(Builder& T, const Region& region, const std::vector<Expr>& indices);
 Expr are_inside(Builder& T, const Regions& regions, const Values& indices);
+/// Whether elements within its shape may lie outside its tensor.
+bool may_overhang(const Region& region);
 /// For code in T.Threads that indexes only within a tensor's shape: it drops the guards, unless the region may
 /// overhang.
 Region unguarded(Builder& T, const Region& region);

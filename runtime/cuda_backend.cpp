@@ -384,12 +384,14 @@ void CudaBackend::launch(const LoadedKernel& kernel, const LaunchShape& shape, v
   if (simulator_)
     for (const auto& [position, name] : kernel.tensors)
       simulator_->name_allocation(*static_cast<CUdeviceptr*>(parameters[position]), name);
-  const auto& [grid, block, shared_bytes, starts_early] = shape;
-  if (starts_early) {
-    CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-    early.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{grid[0],  grid[1],      grid[2],        block[0], block[1],
-                                block[2], shared_bytes, options.stream, &early,   1};
+  const auto& [grid, block, shared_bytes, start] = shape;
+  if (start != ir::Start::in_order) {
+    CUlaunchAttribute attribute{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                .value = {.programmaticStreamSerializationAllowed = 1}};
+    if (start == ir::Start::cooperative)
+      attribute = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
+    const CUlaunchConfig config{grid[0],  grid[1],      grid[2],        block[0],   block[1],
+                                block[2], shared_bytes, options.stream, &attribute, 1};
     check_kernel(driver_.launch_kernel_ex(&config, kernel.function, parameters, nullptr), "launch", kernel);
   } else {
     check_kernel(driver_.launch_kernel(kernel.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],

@@ -33,7 +33,7 @@ struct LaunchShape {
   std::array<uint32_t, 3> grid{1, 1, 1};
   std::array<uint32_t, 3> block{1, 1, 1};
   uint32_t shared_bytes = 0;
-  bool starts_early = false;  ///< A programmatic dependent launch.
+  ir::Start start = ir::Start::in_order;
 };
 
 class CudaBackend final : public Backend {

@@ -148,9 +148,9 @@ void KernelLauncher::launch(Frame frame, Queue& queue) {
     parameters.set(mapped.parameter, maps[i]);
   }
   shape.grid[0] = std::min(shape.grid[0], compiled.most_blocks);
-  shape.starts_early &= queue.follows_kernel;
+  if (shape.start == ir::Start::early && !queue.follows_kernel) shape.start = ir::Start::in_order;
   device_.launch(compiled.kernel, shape, parameters.data(), queue.options);
-  queue.follows_kernel = true;
+  queue.follows_kernel = shape.start != ir::Start::cooperative;
 }
 
 void KernelLauncher::rehearse(Frame frame, Rehearsal& rehearsal) {
@@ -227,7 +227,7 @@ const KernelLauncher::Compiled& KernelLauncher::load(ir::Variant variant, const 
   loaded.variant = variant;
   compiled->shape.block[0] = kernel.threads;
   compiled->shape.shared_bytes = kernel.shared_bytes;
-  compiled->shape.starts_early = kernel.may_start_early;
+  compiled->shape.start = kernel.start;
   compiled->grid = resolve(kernel.grid, slots_, kernel.where);
   for (const ir::KernelParameter& parameter : kernel.parameters) {
     if (parameter.map) {

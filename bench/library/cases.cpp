@@ -143,6 +143,7 @@ std::vector<LibraryCase> segmented_cases() {
   const std::pair<std::string, SegmentLength> splits[] = {
       {"one", [](index_t, index_t count) { return count; }},
       {"tiny", [](index_t segment, index_t) -> index_t { return noise(segment) % 16; }},
+      {"medium", [](index_t segment, index_t) -> index_t { return noise(segment) % 2048; }},
       {"mixed", [](index_t segment, index_t count) -> index_t {
          return segment == 2 ? count / 4 : noise(segment) % (segment % 64 == 0 ? 4096 : 16);
        }}};
@@ -158,7 +159,7 @@ std::vector<LibraryCase> segmented_cases() {
       };
       made.simulated_log2 = 18;
       // CUB sorts a long segment in one block, which would take seconds.
-      if (kind.operation == "segment_sort" && split != "tiny") made.largest_log2 = 22;
+      if (kind.operation == "segment_sort" && (split == "one" || split == "mixed")) made.largest_log2 = 22;
     }
   }
   return cases;
@@ -185,12 +186,12 @@ bool is_unique(const HostArrays& all) {
 }
 
 /// The payloads are positions, so they also show that the sort is stable.
-bool are_sorted_pairs(const HostArrays& all) {
+bool are_sorted_rows(const HostArrays& all, size_t length) {
   const auto keys = elements<uint32_t>(all[2]);
   const auto from = elements<uint32_t>(all[3]);
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (from[i] >= keys.size() || keys[i] != elements<uint32_t>(all[0])[from[i]]) return false;
-    if (i > 0 && std::pair(keys[i - 1], from[i - 1]) >= std::pair(keys[i], from[i])) return false;
+    if (from[i] / length != i / length || keys[i] != elements<uint32_t>(all[0])[from[i]]) return false;
+    if (i % length > 0 && std::pair(keys[i - 1], from[i - 1]) >= std::pair(keys[i], from[i])) return false;
   }
   return true;
 }
@@ -198,6 +199,10 @@ bool are_sorted_pairs(const HostArrays& all) {
 std::vector<LibraryCase> selections_and_sorts() {
   const auto numbers = [](index_t count) { return input_array<float>("x", count, small_number); };
   const auto keys = [](index_t count) { return input_array<uint32_t>("keys", count, noise); };
+  const auto pairs = [=](index_t count) {
+    return arrays_of(keys(count), input_array<int>("loads", count, std::identity()), HostArray{"sorted", u32, count},
+                     HostArray{"sorted_loads", i32, count});
+  };
   return {
       {"select_if", "select_if", cub_select_if,
        [=](index_t count) {
@@ -223,12 +228,10 @@ std::vector<LibraryCase> selections_and_sorts() {
       {"sort_keys", "sort_keys", cub_sort_keys,
        [=](index_t count) { return arrays_of(keys(count), HostArray{"sorted", u32, count}); },
        [](const HostArrays& all) { return is_sorted_copy(elements<uint32_t>(all[1]), elements<uint32_t>(all[0])); }},
-      {"sort_pairs", "sort_pairs", cub_sort_pairs,
-       [=](index_t count) {
-         return arrays_of(keys(count), input_array<int>("loads", count, std::identity()),
-                          HostArray{"sorted", u32, count}, HostArray{"sorted_loads", i32, count});
-       },
-       are_sorted_pairs}};
+      {"sort_pairs", "sort_pairs", cub_sort_pairs, pairs,
+       [](const HostArrays& all) { return are_sorted_rows(all, all[0].size); }},
+      {"sort_rows", "sort_rows", cub_sort_rows, pairs,
+       [](const HostArrays& all) { return are_sorted_rows(all, sorted_row_length); }, 18}};
 }
 
 }  // namespace

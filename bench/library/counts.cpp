@@ -140,7 +140,7 @@ int main(int argc, char** argv) {
   CLI::App app("Counts the library's work beside CUB's, on the simulator.");
   CLI::Option* filter = app.add_option("filter", settings.filter, "A regular expression for the cases' names");
   CLI::Option* only = app.add_option("--only", settings.only, "One side")->check(CLI::IsMember({"tilepp", "cub"}));
-  app.add_option("--log2", settings.log2, "Take 2^N elements")->check(CLI::Range(4, 28));
+  app.add_option("--log2", settings.log2, "Take 2^N elements")->check(CLI::Range(10, 28));
   app.add_flag("--kernels", settings.kernels, "Print each launch too");
   app.add_option("--update", settings.page, "Rewrite the table in this page")
       ->check(CLI::ExistingFile)

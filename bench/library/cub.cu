@@ -1,6 +1,9 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/zip_iterator.h>
 
+#include <cub/block/block_load.cuh>
+#include <cub/block/block_radix_sort.cuh>
+#include <cub/block/block_store.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
@@ -34,6 +37,31 @@ struct Compose {
 struct IsPositive {
   __device__ bool operator()(float value) const { return value > 0; }
 };
+
+constexpr int row_threads = 64;
+
+__global__ void __launch_bounds__(row_threads)
+    sort_rows(const unsigned* keys, const int* loads, unsigned* sorted_keys, int* sorted_loads) {
+  constexpr int items = sorted_row_length / row_threads;
+  using LoadKeys = cub::BlockLoad<unsigned, row_threads, items, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+  using LoadLoads = cub::BlockLoad<int, row_threads, items, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+  using Sort = cub::BlockRadixSort<unsigned, row_threads, items, int, 6>;
+  __shared__ union {
+    LoadKeys::TempStorage keys;
+    LoadLoads::TempStorage loads;
+    Sort::TempStorage sort;
+  } storage;
+  const size_t first = size_t{blockIdx.x} * sorted_row_length;
+  unsigned own_keys[items];
+  int own_loads[items];
+  LoadKeys(storage.keys).Load(keys + first, own_keys);
+  __syncthreads();
+  LoadLoads(storage.loads).Load(loads + first, own_loads);
+  __syncthreads();
+  Sort(storage.sort).SortBlockedToStriped(own_keys, own_loads);
+  cub::StoreDirectStriped<row_threads>(threadIdx.x, sorted_keys + first, own_keys);
+  cub::StoreDirectStriped<row_threads>(threadIdx.x, sorted_loads + first, own_loads);
+}
 
 }  // namespace
 
@@ -102,6 +130,16 @@ int cub_sort_keys(const CubArguments& given) {
 int cub_sort_pairs(const CubArguments& given) {
   return cub::DeviceRadixSort::SortPairs(given.storage, *given.storage_bytes, in<unsigned>(given, 0),
                                          out<unsigned>(given, 2), in<int>(given, 1), out<int>(given, 3), given.count);
+}
+
+int cub_sort_rows(const CubArguments& given) {
+  if (given.storage == nullptr) {
+    *given.storage_bytes = 1;
+    return cudaSuccess;
+  }
+  sort_rows<<<given.count / sorted_row_length, row_threads>>>(in<unsigned>(given, 0), in<int>(given, 1),
+                                                              out<unsigned>(given, 2), out<int>(given, 3));
+  return cudaGetLastError();
 }
 
 }  // namespace tilepp::bench

@@ -31,5 +31,8 @@ int cub_select_flagged(const CubArguments& given);
 int cub_unique(const CubArguments& given);
 int cub_sort_keys(const CubArguments& given);
 int cub_sort_pairs(const CubArguments& given);
+/// With BlockRadixSort, and a block for each row.
+int cub_sort_rows(const CubArguments& given);
+inline constexpr int sorted_row_length = 1024;
 
 }  // namespace tilepp::bench

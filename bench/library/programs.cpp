@@ -38,6 +38,12 @@ const std::map<std::string, Operation>& operations() {
       {"unique", {4, [](Builder& T, const Regions& r) { T.unique(r[0], r[1], r[2], r[3]); }}},
       {"sort_keys", {2, [](Builder& T, const Regions& r) { T.sort(r[0], r[1]); }}},
       {"sort_pairs", {4, [](Builder& T, const Regions& r) { T.sort(T.zip(r[0], r[1]), T.zip(r[2], r[3])); }}},
+      {"sort_rows",
+       {4,
+        [](Builder& T, const Regions& r) {
+          const auto rows = [&](int i) { return T.view(r[i], {r[i].shape(0) / sorted_row_length, sorted_row_length}); };
+          T.sort(T.zip(rows(0), rows(1)), T.zip(rows(2), rows(3)));
+        }}},
   };
   return table;
 }

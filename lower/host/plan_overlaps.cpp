@@ -78,6 +78,9 @@ void plan_overlaps(HostProgram& program) {
     for (KernelSource& source : program.kernels) source.overlap.with_next = true;
   }
   OverlapPlanner(program.kernels).walk(function.body, earlier);
+  // A cooperative launch needs the room that its neighbours would take.
+  for (KernelSource& source : program.kernels)
+    if (contains<SyncGrid>({source.kernel})) source.overlap = {};
 }
 
 }  // namespace tilepp::lower

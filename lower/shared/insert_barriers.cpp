@@ -83,7 +83,7 @@ class BarrierInserter {
       if (earlier && decisions_)
         decisions_->barriers.push_back(
             {stmt.where(), earlier->hazard(), later->hazard(), follow == Follow::only_pending});
-      if (earlier || stmt.as<Barrier>()) pending.clear();
+      if (earlier || stmt.as<Barrier>() || stmt.as<SyncGrid>()) pending.clear();
       for (const Touch& touch : touches)
         if (follow == Follow::everything && !is_loop && touch.moment != Touch::Moment::start) add(pending, touch);
       out.push_back(descend(stmt, pending, follow));

@@ -52,18 +52,30 @@ class Narrower : public AnalyzingRewriter {
         let && !let->variable->is_mutable && let->value.dtype() == i64 && fits(let->value)) {
       const Expr value = low_word(let->value);
       out.push_back(make(stmt.where(), Let{narrow(let->variable), value}));
-    } else if (const auto* loop = stmt.as<For>(); loop && loop->start.dtype() == i64 && fits(loop->start) &&
-                                                  fits(loop->stop) && fits(loop->step) &&
-                                                  fits(loop->stop + loop->step)) {
-      const Variable index = narrow(loop->index);
-      out.push_back(make(stmt.where(), For{index, low_word(loop->start), low_word(loop->stop), low_word(loop->step),
-                                           rewrite_block(loop->body), loop->kind, loop->stages, loop->has_trips}));
+    } else if (const auto* shuffle = stmt.as<Shuffle>();
+               shuffle && shuffle->value.dtype() == i64 && fits(shuffle->value)) {
+      out.push_back(make(stmt.where(), Shuffle{shuffle->mode, low_word(shuffle->value), rewrite_expr(shuffle->lane),
+                                               narrow(shuffle->result)}));
+    } else if (stmt.as<For>()) {
+      For loop = rewrite_loop(stmt);
+      loop.ascends = analyzer_.proves(0 < stmt.as<For>()->step);
+      out.push_back(make(stmt.where(), std::move(loop)));
     } else {
       out.push_back(rewrite_fields(stmt));
     }
   }
 
  private:
+  For rewrite_loop(const Stmt& stmt) {
+    const For& loop = *stmt.as<For>();
+    if (loop.start.dtype() != i64 || !fits(loop.start) || !fits(loop.stop) || !fits(loop.step) ||
+        !fits(loop.stop + loop.step))
+      return *rewrite_fields(stmt).as<For>();
+    const Variable index = narrow(loop.index);
+    return {index,     low_word(loop.start), low_word(loop.stop), low_word(loop.step), rewrite_block(loop.body),
+            loop.kind, loop.stages,          loop.has_trips};
+  }
+
   bool fits(const Expr& expr) const { return analyzer_.fits(expr, i32); }
   bool fits_unsigned(const Expr& expr) const { return analyzer_.proves(both(0 <= expr, expr <= int64_t{UINT32_MAX})); }
   bool is_narrowed(const Expr& expr) const { return expr.as<Variable>() && narrowed_.contains(*expr.as<Variable>()); }

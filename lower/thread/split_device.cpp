@@ -158,7 +158,9 @@ DeviceKernel split_device(Lowering& lowering, const std::string& name) {
       .synchronized_threads = lowering.group.size,
       .trades_registers = contains<SetRegisters>(body),
       .fast_math = kernel.options.fast_math,
-      .may_start_early = lowering.overlap.with_previous,
+      .start = contains<SyncGrid>(body)         ? Start::cooperative
+               : lowering.overlap.with_previous ? Start::early
+                                                : Start::in_order,
       .tiles = lowering.tiles,
       .thread = make_variable("threadIdx.x", i32),
       .block = {make_variable("blockIdx.x", i32), make_variable("blockIdx.y", i32), make_variable("blockIdx.z", i32)},

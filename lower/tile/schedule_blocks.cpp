@@ -2,6 +2,7 @@
 
 #include "analysis/contiguity.h"
 #include "analysis/slope.h"
+#include "ir/rewrite.h"
 #include "ir/visit.h"
 #include "lower/host/assumptions.h"
 #include "lower/passes.h"
@@ -46,6 +47,7 @@ class BlockScheduler {
   void run() {
     const KernelOptions& options = kernel_.options;
     if (!kernel_.tickets.empty()) return take_tickets();
+    if (contains<SyncGrid>(kernel_.body)) return loop_in_each_phase();
     if (group_ == 1 && !options.persistent && pair_axis_ < 0 && lowering_.analyzer.proves(grid_fits(kernel_))) return;
     const Expr total = count_blocks();
     const Variable first = make_variable("first_block");
@@ -79,6 +81,25 @@ class BlockScheduler {
     lowering_.resident_blocks = make_variable("resident_blocks");
     lowering_.analyzer.declare(lowering_.resident_blocks, {1, max_resident_blocks});
     return lowering_.resident_blocks;
+  }
+
+  void loop_in_each_phase() {
+    const Expr total = bounded(count_blocks());
+    const Variable first = make_variable("first_block");
+    const Expr step = declare_resident_blocks();
+    Block phases;
+    for (auto start = kernel_.body.begin();;) {
+      const auto end = std::find_if(start, kernel_.body.end(), [](const Stmt& stmt) { return stmt.as<SyncGrid>(); });
+      const Variable block = make_variable("block");
+      Block body = bind_indices(block);
+      body.insert(body.end(), start, end);
+      phases.push_back(make(where_, For{block, first, total, step, Cloner().rewrite_block(body)}));
+      if (end == kernel_.body.end()) break;
+      phases.push_back(*end);
+      start = end + 1;
+    }
+    lowering_.program = {
+        make(where_, Kernel{{first}, {min(total, max_launched_blocks)}, kernel_.options, std::move(phases)})};
   }
 
   void take_tickets() {

@@ -167,9 +167,10 @@ Array offsets_of_all_classes() {
   return array_of(i64, offsets);
 }
 
-void add_segmented_sort(TestProgram& T, DType dtype, bool descending, bool with_indices) {
+/// The source has `unsorted` more elements after the last segment.
+void add_segmented_sort(TestProgram& T, DType dtype, bool descending, bool with_indices, index_t unsorted = 0) {
   const Array offsets = offsets_of_all_classes();
-  const Array x = awkward({static_cast<index_t>(offsets.values.back())}, dtype);
+  const Array x = awkward({static_cast<index_t>(offsets.values.back()) + unsorted}, dtype);
   Sorted answer{x, filled(x.shape, i32, 0)};
   for (index_t segment = 0; segment + 1 < offsets.size(); ++segment) {
     const auto start = static_cast<index_t>(offsets[segment]);
@@ -182,17 +183,23 @@ void add_segmented_sort(TestProgram& T, DType dtype, bool descending, bool with_
   }
   const Region source = T.given(x);
   const Region segments = T.segments(source, T.given(offsets));
-  const Region values = T.expecting(answer.values, "values", same_bits);
-  if (with_indices) return T.sort(segments, values, T.expecting(answer.indices), {.descending = descending});
+  const Region values = unsorted > 0 ? T.changing(x, answer.values) : T.expecting(answer.values, "values", same_bits);
+  if (with_indices)
+    return T.sort(segments, values, T.changing(filled(x.shape, i32, 0), answer.indices), {.descending = descending});
   T.sort(segments, values, {.descending = descending});
 }
 
-TEST(Sort, TakesSegmentsOfEveryClassInThreeLaunches) {
-  TestProgram T;
-  add_segmented_sort(T, i32, false, false);
-  const std::vector<LaunchReport> launches = T.check_and_count();
-  if (!launches.empty()) {
-    EXPECT_EQ(launches.size(), 2 * 3);
+/// More windows than any card has multiprocessors.
+constexpr index_t many_elements = 800'000;
+
+TEST(Sort, TakesSegmentsOfEveryClassInOneLaunchOrThree) {
+  for (const index_t unsorted : {index_t{0}, many_elements}) {
+    TestProgram T;
+    add_segmented_sort(T, i32, false, false, unsorted);
+    const std::vector<LaunchReport> launches = T.check_and_count();
+    if (!launches.empty()) {
+      EXPECT_EQ(launches.size(), 2 * (unsorted == 0 ? 1 : 3));
+    }
   }
 }
 
@@ -207,7 +214,7 @@ TEST(Sort, TakesSegmentsOfEntriesOfEverySize) {
 TEST(Sort, OfLongSegmentsNeedsOnlyOneBlockAtATime) {
   for (const int resident_blocks : {1, 3}) {
     TestProgram T;
-    add_segmented_sort(T, i16, false, true);
+    add_segmented_sort(T, i16, false, true, many_elements);
     T.check({.reference = false, .seeds = 2, .resident_blocks = resident_blocks});
   }
 }

@@ -73,31 +73,122 @@ TEST(Segments, TakeACombinerInEitherDirection) {
   T.check({.seeds = 2});
 }
 
-TEST(Segments, GiveEachBlockAsMuchToDo) {
-  for (const Array& offsets : {offsets_for(0, {{32'768, 1}}), offsets_for(0, {{4, 8192}})}) {
+/// Segments that end on, beside and far from the borders of rows and of warps' shares, with more than a warp of empty
+/// ones in one place.
+Array offsets_of_all_kinds() {
+  return offsets_for(3, {{125, 1},
+                         {128, 3},
+                         {0, 70},
+                         {1, 300},
+                         {5, 100},
+                         {0, 1},
+                         {13'000, 1},
+                         {127, 9},
+                         {1024, 3},
+                         {0, 700},
+                         {2884, 1},
+                         {9, 1},
+                         {0, 2}});
+}
+
+Array reduced_segments(const Array& x, const Array& offsets, DType dtype, const Monoid& monoid) {
+  return tabulate({offsets.size() - 1}, dtype, [&](const Index& s) {
+    return std::accumulate(x.values.begin() + static_cast<index_t>(offsets[s[0]]),
+                           x.values.begin() + static_cast<index_t>(offsets[s[0] + 1]), monoid.identity, monoid.combine);
+  });
+}
+
+TEST(Segments, AreReducedByACombinerInTheirOrder) {
+  TestProgram T;
+  const Array offsets = offsets_of_all_kinds();
+  const std::set<Real> bounds(offsets.values.begin(), offsets.values.end());
+  const Recurrence given({static_cast<index_t>(offsets.values.back()) + 5});
+  const Recurrence running = given.scanned({}, [&](index_t i) { return bounds.contains(static_cast<Real>(i)); });
+  const auto at_ends = [&](const Array& all, Real none) {
+    return tabulate({offsets.size() - 1}, u32, [&](const Index& s) {
+      return offsets[s[0]] == offsets[s[0] + 1] ? none : all[static_cast<index_t>(offsets[s[0] + 1]) - 1];
+    });
+  };
+  const Zip<2> sources = given.given_to(T);
+  const Zip<2> segments = T.segments(sources, T.given(offsets));
+  T.reduce(segments, Recurrence(at_ends(running.gains, 1), at_ends(running.values, 0)).expected_of(T), compose,
+           {.identity = {1, 0}});
+  T.check({.thorough = true, .seeds = 2});
+}
+
+TEST(Segments, OfEveryWidthAreReduced) {
+  TestProgram T;
+  const Array offsets = offsets_of_all_kinds();
+  const Region bounds = T.given(offsets);
+  for (const DType dtype : {i8, f16, f64}) {
+    const Array x = whole_numbers({static_cast<index_t>(offsets.values.back())}, dtype, -100, 100);
+    const Region source = T.given(x);
+    const DType wide = dtype == i8 ? i32 : dtype == f16 ? f32 : f64;
+    T.reduce_sum(T.segments(source, bounds), T.expecting(reduced_segments(x, offsets, wide, sum())));
+  }
+  T.check();
+}
+
+TEST(Segments, OfAnOverhangingSourceAreReducedOntoOldValues) {
+  TestProgram T;
+  const Array offsets = offsets_of_all_kinds();
+  const auto length = static_cast<index_t>(offsets.values.back());
+  const Array x = whole_numbers({length - 3000}, f32, -90, -10);
+  const Array padded =
+      tabulate({length}, f32, [&](const Index& i) { return x.contains({i[0] - 200}) ? x[i[0] - 200] : -inf; });
+  const Array highest = reduced_segments(padded, offsets, f32, maximum());
+  const Region source = T.given(x)(slice(-200, length));
+  const Region segments = T.segments(source, T.given(offsets));
+  const Array after = mapped(highest, f32, [](Real value) { return std::max<Real>(value, -20); });
+  T.reduce_max(segments, T.changing(filled(after.shape, f32, -20), after), {.clear = false});
+  T.check();
+}
+
+TEST(Segments, AreReducedInOneLaunchByManyBlocks) {
+  // The second has more tails for one head than a warp takes at once, and more blocks than the simulator runs at once.
+  for (const Array& offsets : {offsets_for(0, {{4, 8192}}), offsets_for(0, {{16'384, 1}, {600'000, 1}, {3, 1}}),
+                               offsets_for(0, {{0, 40'000}, {1, 1}})}) {
     TestProgram T;
-    const Region x = T.given(filled({32'768}, f32, 1));
-    const Region segments = T.segments(x, T.given(offsets));
-    T.reduce_sum(segments, T.expecting(filled({offsets.size() - 1}, f32, offsets[1])));
+    const Array x = whole_numbers({static_cast<index_t>(offsets.values.back())}, i32, -9, 9);
+    const Region source = T.given(x);
+    const Region segments = T.segments(source, T.given(offsets));
+    T.reduce_sum(segments, T.expecting(reduced_segments(x, offsets, i32, sum())));
     const std::vector<LaunchReport> launches = T.check_and_count();
-    if (launches.empty()) return;
-    EXPECT_EQ(launches[1].grid[0], 4);
-    EXPECT_LT(launches[1].global_read_bytes, 2 * 4 * 32'768);
+    if (launches.empty()) continue;
+    ASSERT_EQ(launches.size(), 2);
+    EXPECT_GE(launches[0].grid[0], 8);
+    EXPECT_EQ(launches[0].bank_conflicts, 0);
   }
 }
 
-TEST(Segments, AreReducedAcrossGroupsOfTilesThatHaveNoOffset) {
+TEST(Segments, AreScannedWithoutBankConflicts) {
   TestProgram T;
-  const Array offsets = offsets_for(0, {{16'384, 1}, {270'000, 1}, {3, 1}});
-  const Array x = whole_numbers({static_cast<index_t>(offsets.values.back())}, i32, -9, 9);
-  const Array sums = tabulate({3}, i32, [&](const Index& s) {
-    return std::accumulate(x.values.begin() + static_cast<index_t>(offsets[s[0]]),
-                           x.values.begin() + static_cast<index_t>(offsets[s[0] + 1]), Real{0});
-  });
+  const Array offsets = offsets_for(0, {{1024, 9}, {3, 50}});
+  const Array x = filled({static_cast<index_t>(offsets.values.back())}, i32, 1);
   const Region source = T.given(x);
   const Region segments = T.segments(source, T.given(offsets));
-  T.reduce_sum(segments, T.expecting(sums));
-  T.check();
+  T.cumsum(segments, T.expecting(tabulate(
+                         x.shape, i32, [](const Index& i) { return i[0] < 9216 ? i[0] % 1024 + 1 : i[0] % 3 + 1; })));
+  for (const LaunchReport& launch : T.check_and_count()) EXPECT_EQ(launch.bank_conflicts, 0);
+}
+
+TEST(Segments, RefuseOneBadOffsetAmongMany) {
+  Builder T("bad");
+  const Region x = T.input("x", {30'000}, f32);
+  const Region offsets = T.input("offsets", {1001}, i32);
+  const Region sums = T.output("sums", {1000}, f32);
+  const int line = __LINE__ + 1;
+  T.reduce_sum(T.segments(x, offsets), sums);
+  const Program program = T.finish();
+  // The search for a share's borders probes the multiples of 256 and of 16.
+  for (const index_t number : {0, 1, 256, 528, 777, 1000}) {
+    for (const Real value : {Real{-5}, Real{INT32_MAX}}) {
+      Array given = offsets_for(0, {{30, 1000}});
+      given[number] = value;
+      Runner(program).check_error({in(counting({30'000}, f32)), in(given), out(filled({1000}, f32, 0))}, line,
+                                  {"T.segments", std::to_string(static_cast<int>(value))});
+    }
+  }
 }
 
 TEST(Segments, RefuseBadOffsets) {
