@@ -66,8 +66,8 @@ void block_step(Scene& scene) {
     return dice.among({index_map_step, index_map_step, index_map_step, index_map_step, narrow_float_step, unpack_step})(
         scene);
   if (dice.percent(30))
-    return dice.among({ticket_step, tally_step, threads_step, threads_step, bytes_step, recurrence_step, variable_step,
-                       variable_step, message_step})(scene);
+    return dice.among({ticket_step, tally_step, threads_step, threads_step, walk_step, walk_step, bytes_step,
+                       recurrence_step, variable_step, variable_step, message_step})(scene);
   dice.among({copy_step, copy_step, fill_step, atomic_step, parallel_step, parallel_step, formula_step, formula_step,
               scalar_step, scan_step, reduction_step, ranked_step, ranked_step, ranked_step})(scene);
 }

@@ -57,6 +57,7 @@ void atomic_step(Scene& scene);
 void ticket_step(Scene& scene);
 void tally_step(Scene& scene);
 void threads_step(Scene& scene);
+void walk_step(Scene& scene);
 
 // matrix_steps.cpp
 

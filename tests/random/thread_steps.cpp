@@ -132,4 +132,44 @@ void threads_step(Scene& scene) {
   }
 }
 
+/// A thread or an iteration walks along each row, with a variable that may decide what it reads and writes.
+void walk_step(Scene& scene) {
+  Builder& T = scene.T;
+  Dice& dice = scene.dice;
+  const index_t rows = std::min<index_t>(scene.extent(), 32);
+  const index_t columns = scene.shrinkable(dice.among({4, 8, 20, 32, 48}));
+  const Region from = dice.percent(60) ? scene.source(rows, columns, scene.dtype())
+                                       : scene.fresh(rows, columns, scene.dtype(), Memory::shared).region;
+  const Tile to = scene.changed(scene.fresh(rows, columns, scene.dtype(), Memory::shared));
+  const Region shown = scene.result(rows, columns, scene.dtype());
+  const Expr start = dice.percent(75) ? Expr(index_t{0}) : scene.maybe_hidden(dice.among({1, 2, 4}), 30);
+  const Expr stop = scene.maybe_hidden(columns, 15);
+  const auto walk = [&](const Expr& i) {
+    Var state = T.alloc_var(i32, 0);
+    for (auto k : dice.percent(40) ? T.Unroll(start, stop) : T.Serial(start, stop)) {
+      const auto column = [&] { return dice.among<Expr>({k, k, k, k, columns - 1 - k, k / 2, (k + state) % columns}); };
+      const auto statement = [&] {
+        const index_t kind = dice.below(5);
+        const Expr value = T.cast(kind == 0 ? to.region(i, column()) : from(i, column()), i32);
+        if (kind < 3) state = T.floormod(state + value, 4);
+        if (kind == 3) to.region(i, column()) = scene.folded(value + state);
+        if (kind == 4) shown(i, column()) = T.abs(value) + state;
+      };
+      for (index_t count = 1 + dice.below(3); count > 0; --count) {
+        if (dice.percent(65)) {
+          statement();
+        } else {
+          T.If(dice.among<Expr>({state < 2, k % 3 != 1, k < i, i % 2 == 0}), statement);
+        }
+      }
+    }
+    scene.result(rows, 1, i32)(i, 0) = state;
+  };
+  if (dice.percent(50)) {
+    for (auto i : T.Parallel(rows)) walk(i);
+  } else {
+    for (auto thread : T.Threads()) T.If(thread < rows, [&] { walk(thread); });
+  }
+}
+
 }  // namespace tilepp::fuzz
