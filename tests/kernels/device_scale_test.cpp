@@ -68,6 +68,29 @@ TEST(DeviceScale, OffsetsPast32BitsStayRight) {
   }
 }
 
+TEST(DeviceScale, SegmentsPast32BitsAreReduced) {
+  Builder T("far");
+  const Region x = T.input("x", {T.dynamic("n")}, i8);
+  const Region segments = T.segments(x, T.input("offsets", {5}, i64));
+  T.reduce_sum(segments, T.output("sums", {4}, i32));
+  T.reduce_argmax(segments, T.output("highest", {4}, i64));
+
+  // Only the segments are ever touched. The second crosses 2^32, and several warps' shares.
+  constexpr index_t length = 3'000'000;
+  constexpr index_t first = (index_t{1} << 32) - length / 2;
+  const std::vector<index_t> offsets = {first, first + 5, first + length - 300, first + length - 300, first + length};
+  std::vector<int8_t> values(length, 1);
+  values[length - 1000] = 3;
+  const Device device = compiling_device({.checks = false});
+  const Tensor source = device.empty({first + length + 7}, i8);
+  source.view({length}, {1}, first).write(values.data(), i8);
+  const Tensor sums = device.empty({4}, i32);
+  const Tensor highest = device.empty({4}, i64);
+  device.compile(T.finish())(source, device.upload(offsets, {5}), sums, highest);
+  EXPECT_THAT(sums.download<int>(), testing::ElementsAre(5, length - 303, 0, 300));
+  EXPECT_THAT(highest.download<index_t>(), testing::ElementsAre(0, length - 1005, 0, 0));
+}
+
 /// Scans `position % 3`, plus 1 in odd lines, and counts the results that match the closed form.
 Program checked_cumsum(int axis) {
   Builder T("checked_cumsum");
