@@ -324,25 +324,25 @@ void join_head(const PathShares& shares, const Expr& share, const Expr& lane) {
   });
 }
 
+void in_each_warp(const PathShares& shares, const Expr& block, decltype(walk_share) work) {
+  Builder& T = shares.T;
+  for (auto thread : T.Threads()) {
+    // Only a shuffle shows ptxas that a warp's lanes have the same share.
+    const Expr warp = T.shuffle(T.cast(T.cast(thread, u32) / warp_size, i64), 0);
+    const Expr share = T.let(block * warps_in_block + warp, "share");
+    T.If(share < shares.count,
+         [&] { work(shares, share, T.let(T.cast(T.cast(thread, u32) % warp_size, i64), "lane")); });
+  }
+}
+
 }  // namespace
 
 void reduce_segments(Builder& T, const Reduction& reduction, const Region& offsets, const Target& target) {
   const PathShares shares(T, reduction, offsets, target);
   const Expr blocks = T.let(T.ceildiv(shares.count, warps_in_block), "blocks");
-  const auto in_each_warp = [&](void (*work)(const PathShares&, const Expr& share, const Expr& lane)) -> Phase {
-    return {blocks,
-            {.threads = warps_in_block * warp_size, .min_blocks = shares.resident_blocks},
-            [&, work](const Expr& block) {
-              for (auto thread : T.Threads()) {
-                // Only a shuffle shows ptxas that a warp's lanes have the same share.
-                const Expr warp = T.shuffle(T.cast(T.cast(thread, u32) / warp_size, i64), 0);
-                const Expr share = T.let(block * warps_in_block + warp, "share");
-                T.If(share < shares.count,
-                     [&] { work(shares, share, T.let(T.cast(T.cast(thread, u32) % warp_size, i64), "lane")); });
-              }
-            }};
-  };
-  launch_together(T, {in_each_warp(walk_share), in_each_warp(join_head)});
+  const KernelOptions options{.threads = warps_in_block * warp_size, .min_blocks = shares.resident_blocks};
+  launch_together(T, {{blocks, options, [&](const Expr& block) { in_each_warp(shares, block, walk_share); }},
+                      {blocks, options, [&](const Expr& block) { in_each_warp(shares, block, join_head); }}});
 }
 
 }  // namespace tilepp::ops

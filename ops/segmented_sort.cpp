@@ -1,6 +1,7 @@
 // The elements are cut into windows. A segment that is no longer than a window is sorted by the block of the window in
 // which it ends. Longer ones are listed there, for a last phase that takes all of them through all passes of onesweep.
 
+#include <algorithm>
 #include <bit>
 
 #include "ops/block_sum.h"
@@ -184,22 +185,24 @@ void sort_segments(Builder& T, const SortJob& job, const Region& keys, const Reg
   const int short_threads = ShortSegments::shape_for(job.input).threads;
   const SortTile whole = Sweeper::tile_for(job.input, target);
   const auto sort_all = [&](bool in_one_launch) {
-    // Beside a second block, the loop over tickets takes some of the entries' registers.
-    const SortTile tile =
-        in_one_launch ? SortTile{short_threads, whole.items} : SortTile{whole.threads, whole.items * 7 / 8};
+    // Beside a second block, the loop over tickets takes some of the entries' registers. No tile is larger than the
+    // whole one, which fits the shared memory of every architecture in an export.
+    const SortTile tile = in_one_launch ? SortTile{short_threads, std::min(whole.items, whole.size() / short_threads)}
+                                        : SortTile{whole.threads, whole.items * 7 / 8};
     const LongSegments long_segments(T, job, segments, tile);
     const Phase preparation =
         segments.preparation(long_segments.counters(), [&](const Expr& segment, const Expr& start, const Expr& end) {
           require(T, start == end || (is_inside(T, keys, {start}) && is_inside(T, keys, {end - 1})),
                   segment_outside_message, {segment});
         });
-    const Phase short_sorting{segments.tiles(), {.threads = short_threads}, [&](const Expr& block) {
-                                const Segments::Within own = segments.within(block);
-                                T.If(own.first < own.end, [&] {
-                                  long_segments.list(block, own);
-                                  ShortSegments(T, job, segments, own).sort();
-                                });
-                              }};
+    const auto sort_window = [&](const Expr& number) {
+      const Segments::Within own = segments.within(number);
+      T.If(own.first < own.end, [&] {
+        long_segments.list(number, own);
+        ShortSegments(T, job, segments, own).sort();
+      });
+    };
+    const Phase short_sorting{segments.tiles(), {.threads = short_threads}, sort_window};
     const Phase long_sorting = long_segments.sorting(in_one_launch ? 1 : Sweeper::resident_blocks, target);
     const bool may_be_long = job.input.length.constant().value_or(INT64_MAX) > window;
     if (in_one_launch)

@@ -1,5 +1,7 @@
 // T.sort and T.topk.
 
+#include <tilepp/export.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -209,6 +211,20 @@ TEST(Sort, TakesSegmentsOfEntriesOfEverySize) {
   add_segmented_sort(T, f32, false, false);
   add_segmented_sort(T, f64, true, true);
   T.check();
+}
+
+TEST(Sort, OfSegmentsIsExportedForTheLargestAndTheSmallestSharedMemoryTogether) {
+  Builder T("pairs");
+  const auto pair = [&](const std::string& name, bool is_output) -> Zip<2> {
+    const auto one = [&](const std::string& own) {
+      return is_output ? T.output(own, {20'000}, f64) : T.input(own, {20'000}, f64);
+    };
+    return {{one(name + "_keys"), one(name + "_loads")}};
+  };
+  const Zip<2> given = pair("given", false);
+  const Zip<2> segments = T.segments(given, T.input("offsets", {9}, i32));
+  T.sort(segments, pair("sorted", true));
+  EXPECT_NO_THROW(export_programs({T.finish()}, {.archs = {"sm_86", "sm_90a"}}));
 }
 
 TEST(Sort, OfLongSegmentsNeedsOnlyOneBlockAtATime) {
