@@ -31,8 +31,8 @@ class Sweeper::Tile {
         warps_(shape_.threads / warp_size),
         pass_(pass),
         tile_(tile),
-        first_(T.let(tile.run.start + tile.number * shape_.size(), "first")),
-        left_(T.let(T.min(tile.run.length - tile.number * shape_.size(), shape_.size()), "left")),
+        first_(sweeper.first_of(tile)),
+        left_(sweeper.length_of(tile)),
         sorted_keys_(allocate({shape_.size()}, input_.code.key_dtype(), "sorted_keys")),
         sorted_tags_(input_.tag_dtype ? allocate({shape_.size()}, *input_.tag_dtype, "sorted_tags") : Region()),
         counts_(allocate({warps_, digit_count}, u32, "counts")),
@@ -228,6 +228,14 @@ Sweeper::Sweeper(Builder& builder, const SortJob& job, const SortTile& tile, con
                                         "sort_counts"))),
       buffer_(T, job.input, std::min(passes_ - 1, 2), job.input.length) {}
 
+Expr Sweeper::first_of(const SweptTile& tile) const {
+  return T.let(tile.run.start + tile.number * tile_.size(), "first");
+}
+
+Expr Sweeper::length_of(const SweptTile& tile) const {
+  return T.let(T.min(tile.run.length - tile.number * tile_.size(), tile_.size()), "left");
+}
+
 Element Sweeper::count(const Expr& histogram, const Expr& pass, const Expr& digit) const {
   return rows_(1 + histogram * passes_ + pass, digit);
 }
@@ -257,8 +265,8 @@ Region Sweeper::allocate_counts() const {
 
 void Sweeper::count_digits(const SweptTile& tile, const Region& counts) const {
   const Entries& input = job_.input;
-  const Expr first = T.let(tile.run.start + tile.number * tile_.size(), "first");
-  const Expr left = T.let(T.min(tile.run.length - tile.number * tile_.size(), tile_.size()), "left");
+  const Expr first = first_of(tile);
+  const Expr left = length_of(tile);
   for (auto thread : T.Threads()) {
     const auto count = [&](const Expr& key) {
       for (int pass = 0; pass < passes_; ++pass)

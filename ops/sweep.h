@@ -61,6 +61,8 @@ class Sweeper {
  private:
   class Tile;
 
+  Expr first_of(const SweptTile& tile) const;
+  Expr length_of(const SweptTile& tile) const;
   Element count(const Expr& histogram, const Expr& pass, const Expr& digit) const;
   /// Even and odd passes have their own, and each clears the other's.
   Element status(const Expr& pass, const Expr& slot, const Expr& digit) const;
