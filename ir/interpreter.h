@@ -24,6 +24,8 @@ struct InterpreterOptions {
   /// The most loop iterations that one block, or the host, may run, and the most work that a loop with no end in sight
   /// may do. It ends endless loops.
   uint64_t step_limit = UINT64_MAX;
+  /// Called now and then, between blocks and between a loop's trips. It may throw to end the run.
+  std::function<void()> poll;
 };
 
 /// Runs blocks one after another, in order. Throws an Error, at the user's line, for:

@@ -62,7 +62,8 @@ class ReferenceBackend final : public Backend {
       : Backend(DeviceKind::reference, "reference interpreter", options.arch),
         capacity_(options.memory_bytes),
         step_limit_(options.step_limit),
-        print_(options.print) {}
+        print_(options.print),
+        interrupted_(options.interrupted) {}
 
   std::shared_ptr<void> allocate(size_t bytes, const Location& where) override {
     const uint64_t used = used_.fetch_add(bytes);
@@ -113,8 +114,12 @@ class ReferenceBackend final : public Backend {
 
   std::shared_ptr<Executable> compile(const Program& program) override {
     const auto print_line = [this](std::string_view line) { print_(std::string(line) + '\n'); };
-    return std::make_shared<Interpreted>(program, shared_from_this(),
-                                         ir::InterpreterOptions{.print = print_line, .step_limit = step_limit_});
+    const auto poll = [this] {
+      if (interrupted_ && interrupted_()) throw Interrupted();
+    };
+    return std::make_shared<Interpreted>(
+        program, shared_from_this(),
+        ir::InterpreterOptions{.print = print_line, .step_limit = step_limit_, .poll = poll});
   }
 
  private:
@@ -122,6 +127,7 @@ class ReferenceBackend final : public Backend {
   uint64_t step_limit_;
   std::atomic<uint64_t> used_ = 0;
   std::function<void(std::string_view)> print_;
+  std::function<bool()> interrupted_;
   std::mutex mutex_;
   std::map<uintptr_t, size_t, std::greater<>> sizes_;  ///< Of the allocations, by falling address.
 };

@@ -178,7 +178,7 @@ struct DeviceOptions {
   bool checks = true;                                  ///< For races and uninitialized reads in the simulator.
   std::function<void(const Progress&)> progress = {};  ///< Called as each simulated block ends.
   uint64_t step_limit = 100'000'000;                   ///< Ends an endless loop; see docs/limits.md.
-  std::function<bool()> interrupted = {};              ///< The simulator asks often, and on true throws Interrupted.
+  std::function<bool()> interrupted = {};              ///< A run on the CPU asks often; true throws Interrupted.
 };
 
 class Device {

@@ -213,8 +213,15 @@ uint64_t Machine::work_limit(uint64_t trips) const {
   return trips <= options.step_limit ? UINT64_MAX : work + std::min(options.step_limit, UINT64_MAX - work);
 }
 
+void Machine::count_work() {
+  constexpr uint64_t work_between_polls = 1 << 16;
+  if (++work < next_poll_ || !options.poll) return;
+  next_poll_ = work + work_between_polls;
+  options.poll();
+}
+
 void Machine::count_step(uint64_t most_work) {
-  ++work;
+  count_work();
   if (++steps > options.step_limit || work > most_work)
     fail(where,
          "this loop has not ended within the step limit of {} {}; if it does end, raise step_limit (--step-limit){}",

@@ -64,6 +64,8 @@ struct Machine {
   Counter start(const For& loop);
   /// The `work` at which a loop that starts now is taken to be endless. One with few enough `trips` is sure to end.
   uint64_t work_limit(uint64_t trips = UINT64_MAX) const;
+  /// Counts a block or a trip, and polls if it is time.
+  void count_work();
   /// Counts an iteration of a loop against the step limit.
   void count_step(uint64_t most_work);
   void begin_iterations(Siblings those);
@@ -92,6 +94,7 @@ struct Machine {
 
   std::unordered_map<const ViewNode*, Region> regions_;
   Extents index_stack_;
+  uint64_t next_poll_ = 0;
 };
 
 void execute(Machine& machine, const Threads& node);

@@ -115,7 +115,7 @@ void execute(Machine& machine, const Kernel& node) {
   for (int64_t block = 0, count = count_of(machine.grid); block < count; ++block, advance(index, machine.grid)) {
     machine.blocks.enter(block);
     machine.steps = 0;
-    ++machine.work;
+    machine.count_work();
     for (size_t axis = 0; axis < index.size(); ++axis)
       machine.set(node.indices[axis], index_value(index.rbegin()[axis]));
     machine.run(node.body);

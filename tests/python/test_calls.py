@@ -156,7 +156,9 @@ def test_other_threads_run_during_a_simulation(capsys):
     assert capsys.readouterr().out == "waiting\n"
 
 
-def test_ctrl_c_stops_a_simulation_and_the_kernel_still_works():
+@pytest.mark.parametrize("device", ["sim", "reference"])
+def test_ctrl_c_stops_a_run_and_the_kernel_still_works(device, monkeypatch):
+    monkeypatch.setenv("TILEPP_DEVICE", device)
     code = """
 import signal, numpy, support, tilepp
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -39,16 +39,18 @@ TEST(Prepare, LeavesNothingForLaterCallsToCompile) {
 }
 
 TEST(Interrupted, EndsALaunchAndLeavesTheDeviceUsable) {
-  bool stops = true;
-  const Device device = simulator({.interrupted = [&] { return stops; }});
-  const Tensor x = device.upload(counting(4), {1, 4});
-  const Tensor y = device.empty({1, 4}, f32);
-  const Module add = device.compile(add_amount());
-  EXPECT_THROW(add(x, y, 1), Interrupted);
-  stops = false;
-  EXPECT_THROW(add(x, y), ArgumentError);
-  add(x, y, 1);
-  EXPECT_THAT(y.download<float>(), ElementsAre(1, 2, 3, 4));
+  for (const DeviceKind kind : {DeviceKind::simulator, DeviceKind::reference}) {
+    bool stops = true;
+    const Device device = Device::open({.kind = kind, .interrupted = [&] { return stops; }});
+    const Tensor x = device.upload(counting(4), {1, 4});
+    const Tensor y = device.empty({1, 4}, f32);
+    const Module add = device.compile(add_amount());
+    EXPECT_THROW(add(x, y, 1), Interrupted);
+    stops = false;
+    EXPECT_THROW(add(x, y), ArgumentError);
+    add(x, y, 1);
+    EXPECT_THAT(y.download<float>(), ElementsAre(1, 2, 3, 4));
+  }
 }
 
 }  // namespace
