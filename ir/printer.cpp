@@ -447,7 +447,7 @@ class Printer {
     write("release ", node.tiles, " slack ", node.slack);
     nest(node.body);
   }
-  void print(const Turn& node, Kind /*kind*/) { write(node.begins ? "begin turn" : "end turn"); }
+  void print(const PingPong& node, Kind /*kind*/) { write(node.begins ? "begin ping_pong" : "end ping_pong"); }
   void print(const Wait& node, Kind /*kind*/) {
     write("wait ", node.unit, " until ", node.pending, " pending", when(!node.has_read.empty(), " read "),
           node.has_read, when(!node.has_written.empty(), " wrote "), node.has_written);

@@ -213,7 +213,7 @@ struct Threads {
 
 // Operations on regions: in a kernel, or on the host, where they use the whole device. Values convert when stored.
 
-/// An expert's wishes for a copy. 0 and the first enumerators leave the choice to the compiler.
+/// The user's hints for a copy. 0 and the first enumerators leave the choice to the compiler.
 struct CopyHints {
   int stages = 0;
   Role role = Role::any;
@@ -288,7 +288,7 @@ struct Reduce {
   TILEPP_FIELDS(sources, destinations, offsets, axis, clear, combiner)
 };
 
-/// An expert's wishes for a gemm. The defaults leave the choice to the compiler.
+/// The user's hints for a gemm. The defaults leave the choice to the compiler.
 struct GemmHints {
   int stage = -1;  ///< 1 puts it off until the loop's next trip, and 0 keeps it in its own.
   int order = 0;   ///< Among gemms that could start, the lowest does.
@@ -524,8 +524,8 @@ struct Release {
   TILEPP_FIELDS(tiles, slack, body)
 };
 
-/// Warpgroups run what lies between the two ends of a turn one after another, as in FlashAttention-3's ping-pong.
-struct Turn {
+/// Warpgroups run what lies between a pair of these one after another, as in FlashAttention-3.
+struct PingPong {
   bool begins;
   TILEPP_FIELDS(begins)
 };
@@ -551,10 +551,10 @@ struct Launch {
   X(Scope, "scope") X(Exit, "exit") X(Require, "require") X(Print, "print") X(Store, "store") X(Atomic, "atomic")     \
   X(Kernel, "kernel") X(Parallel, "parallel") X(Threads, "threads") X(Copy, "copy") X(Fill, "fill")                   \
   X(AtomicRegion, "atomic_region") X(Scan, "scan") X(Reduce, "reduce") X(Gemm, "gemm") X(LibraryCall, "call")         \
-  X(Annotate, "annotate") X(Barrier, "barrier") X(Shuffle, "shuffle") X(Ptx, "ptx")                                   \
-  X(CallKernel, "call_kernel") X(FragmentScan, "fragment_scan") X(FragmentReduce, "fragment_reduce")                  \
-  X(TileGemm, "tile_gemm") X(FragmentStore, "fragment_store") X(Prefetch, "prefetch") X(Acquire, "acquire")           \
-  X(Release, "release") X(Turn, "turn") X(Move, "move") X(Launch, "launch") X(SyncWarp, "sync_warp") X(Vote, "vote")  \
+  X(Annotate, "annotate") X(Barrier, "barrier") X(Shuffle, "shuffle") X(Ptx, "ptx") X(CallKernel, "call_kernel")      \
+  X(FragmentScan, "fragment_scan") X(FragmentReduce, "fragment_reduce") X(TileGemm, "tile_gemm")                      \
+  X(FragmentStore, "fragment_store") X(Prefetch, "prefetch") X(Acquire, "acquire") X(Release, "release")              \
+  X(PingPong, "ping_pong") X(Move, "move") X(Launch, "launch") X(SyncWarp, "sync_warp") X(Vote, "vote")               \
   X(Mbarrier, "mbarrier") X(TryCancel, "try_cancel") X(QueryCancel, "query_cancel") X(Elect, "elect")                 \
   X(NamedBarrier, "named_barrier") X(SyncRoles, "sync_roles") X(SetRegisters, "set_registers") X(Commit, "commit")    \
   X(Wait, "wait") X(Fence, "fence") X(AsyncCopy, "async_copy") X(TensorCopy, "tensor_copy")                           \

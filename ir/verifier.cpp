@@ -34,7 +34,7 @@ constexpr unsigned allowed_runners(bool lowering) {
   if (is_one_of<Node, Parallel, Threads, Annotate>) return block;
   if (is_one_of<Node, SyncGrid>) return lowering ? device : unsigned{block};
   if (is_one_of<Node, FragmentScan, FragmentReduce, FragmentGather, TileGemm, FragmentStore, Prefetch, Acquire, Release,
-                Turn>)
+                PingPong>)
     return lowering ? block : 0;
   if (is_one_of<Node, Barrier, Shuffle, SyncWarp, Vote, OrAcrossLanes, Mbarrier, TryCancel, QueryCancel>)
     return lowering ? device : unsigned{thread};

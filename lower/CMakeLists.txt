@@ -45,12 +45,12 @@ tilepp_add_library(lower SOURCES
   pipeline/issue_order.cpp
   pipeline/live_ranges.cpp
   pipeline/lookahead.cpp
+  pipeline/order_ping_pong.cpp
   pipeline/overlap_gemms.cpp
   pipeline/producer.cpp
   pipeline/ring.cpp
   pipeline/schedule_loads.cpp
   pipeline/stages.cpp
-  pipeline/take_turns.cpp
   shared/bulk_copy.cpp
   shared/fence_proxies.cpp
   shared/insert_barriers.cpp

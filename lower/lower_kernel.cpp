@@ -73,7 +73,7 @@ constexpr Pass pipeline[] = {
     {"fence_proxies", fence_proxies, Level::per_thread},
     {"insert_barriers", insert_barriers, Level::per_thread},
     {"hoist_positions", hoist_positions, Level::per_thread},
-    {"take_turns", take_turns, Level::per_thread},
+    {"order_ping_pong", order_ping_pong, Level::per_thread},
     {"split_issuer", split_issuer, Level::per_thread},
     {"cancel_blocks", cancel_blocks, Level::per_thread, true},
     {"overlap_launches", overlap_launches, Level::per_thread},

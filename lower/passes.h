@@ -94,8 +94,8 @@ void fence_proxies(Lowering& lowering);
 void insert_barriers(Lowering& lowering);
 /// Computes before a pipelined loop those divisions and table lookups of its gathers that every trip would repeat.
 void hoist_positions(Lowering& lowering);
-/// Turns each Turn into named barriers.
-void take_turns(Lowering& lowering);
+/// Turns each PingPong into named barriers.
+void order_ping_pong(Lowering& lowering);
 /// Gives the issuer's statements to a warp of its own if that can follow the block's control flow, or else to the
 /// first.
 void split_issuer(Lowering& lowering);

@@ -17,7 +17,7 @@ class Elements {
     machine.overhangs.add(machine.where, view->buffer, touch, std::ranges::count(offsets_, outside));
   }
 
-  const Region& region() const { return region_; }
+  const EvaluatedView& region() const { return region_; }
   const Extents& shape() const { return region_.shape(); }
   size_t size() const { return offsets_.size(); }
   int64_t offset(size_t i) const { return offsets_[i]; }
@@ -35,7 +35,7 @@ class Elements {
 
  private:
   Machine& machine_;
-  Region region_;
+  EvaluatedView region_;
   std::vector<int64_t> offsets_;
 };
 

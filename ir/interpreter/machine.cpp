@@ -101,8 +101,8 @@ Extents Machine::evaluate(const std::vector<Expr>& exprs) {
   return numbers;
 }
 
-Region& Machine::resolve(const View& view) {
-  Region& region = regions_[view.get()];
+EvaluatedView& Machine::resolve(const View& view) {
+  EvaluatedView& region = regions_[view.get()];
   if (region.levels.empty()) {
     region.dtype = view->dtype;
     for (const ViewNode* node = view.get(); node; node = node->base.get())
@@ -110,7 +110,7 @@ Region& Machine::resolve(const View& view) {
           {node, Extents(node->shape.size()), Extents(node->cuts.size()), Extents(node->cuts.size())});
   }
   region.storage = frame->buffers.at(view->buffer.get()).get();
-  for (Region::Level& level : region.levels) {
+  for (EvaluatedView::Level& level : region.levels) {
     region.storage->refine(width_in_bits(level.view->dtype));
     if (!level.view->base) {
       level.shape = region.storage->shape;
@@ -127,25 +127,25 @@ Region& Machine::resolve(const View& view) {
   return region;
 }
 
-std::pair<Region*, int64_t> Machine::locate(const Place& place, Touch touch) {
+std::pair<EvaluatedView*, int64_t> Machine::locate(const Place& place, Touch touch) {
   const auto* element = std::get_if<Element>(&place);
   ensure(element, "the interpreter is given unlowered IR");
   // An index may itself load from this view, so the view is resolved last.
   const size_t bottom = index_stack_.size();
   for (const Expr& index : element->indices) index_stack_.push_back(evaluate(index).integer());
-  Region& region = resolve(element->view);
+  EvaluatedView& region = resolve(element->view);
   const int64_t offset = region.locate(std::span(index_stack_).subspan(bottom), where);
   index_stack_.resize(bottom);
   if (offset == outside) overhangs.add(where, region.storage->buffer, touch, 1);
   return {&region, offset};
 }
 
-Scalar Machine::read(const Region& region, int64_t offset, Touch touch) {
+Scalar Machine::read(const EvaluatedView& region, int64_t offset, Touch touch) {
   if (!region.storage->read_only) check(*region.storage, offset, width_in_bits(region.dtype), touch);
   return region.storage->read(offset, region.dtype);
 }
 
-void Machine::write(const Region& region, int64_t offset, Scalar value, Touch touch) {
+void Machine::write(const EvaluatedView& region, int64_t offset, Scalar value, Touch touch) {
   Storage& storage = *region.storage;
   if (storage.read_only)
     fail(where, "`{}` is an input, so it cannot be written; declare it inout", storage.buffer->name);
@@ -154,7 +154,7 @@ void Machine::write(const Region& region, int64_t offset, Scalar value, Touch to
   storage.write(offset, convert(value, region.dtype));
 }
 
-Scalar Machine::update(const Region& region, int64_t offset, AtomicOp op, MemoryOrder order, Scalar value,
+Scalar Machine::update(const EvaluatedView& region, int64_t offset, AtomicOp op, MemoryOrder order, Scalar value,
                        Scalar expected, bool wants_old) {
   auto& published = region.storage->published;
   const auto found = published.find(offset);

@@ -49,16 +49,16 @@ struct Machine {
   Scalar evaluate(const Expr& expr);
   Extents evaluate(const std::vector<Expr>& exprs);
   /// The view as it is now. It stays valid until the same view is resolved again.
-  Region& resolve(const View& view);
+  EvaluatedView& resolve(const View& view);
   /// The element's region, and its offset there. One that is outside counts as `touch` among the overhangs.
-  std::pair<Region*, int64_t> locate(const Place& place, Touch touch);
+  std::pair<EvaluatedView*, int64_t> locate(const Place& place, Touch touch);
 
   /// These take offsets that are not `outside`.
-  Scalar read(const Region& region, int64_t offset, Touch touch = Touch::read);
-  void write(const Region& region, int64_t offset, Scalar value, Touch touch = Touch::write);
+  Scalar read(const EvaluatedView& region, int64_t offset, Touch touch = Touch::read);
+  void write(const EvaluatedView& region, int64_t offset, Scalar value, Touch touch = Touch::write);
   /// Gives the old value if `wants_old`.
-  Scalar update(const Region& region, int64_t offset, AtomicOp op, MemoryOrder order, Scalar value, Scalar expected,
-                bool wants_old);
+  Scalar update(const EvaluatedView& region, int64_t offset, AtomicOp op, MemoryOrder order, Scalar value,
+                Scalar expected, bool wants_old);
 
   Exiting run(std::span<const Stmt> statements);
   Counter start(const For& loop);
@@ -92,7 +92,7 @@ struct Machine {
   [[noreturn]] void report_race(const Storage& storage, int64_t offset, bool of_blocks, Stamp other, Touch theirs,
                                 Touch ours);
 
-  std::unordered_map<const ViewNode*, Region> regions_;
+  std::unordered_map<const ViewNode*, EvaluatedView> regions_;
   Extents index_stack_;
   uint64_t next_poll_ = 0;
 };

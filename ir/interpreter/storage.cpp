@@ -114,7 +114,7 @@ std::string Storage::describe(int64_t offset) const {
   return fmt::format("element {} of `{}`", bracketed(index), buffer->name);
 }
 
-int64_t Region::locate(std::span<const int64_t> index, const Location& where) {
+int64_t EvaluatedView::locate(std::span<const int64_t> index, const Location& where) {
   const int64_t first = locate_bit(index, 0, where);
   // An element of a wider view is inside only if all the elements under it are.
   const bool is_wider =
@@ -122,7 +122,7 @@ int64_t Region::locate(std::span<const int64_t> index, const Location& where) {
   return is_wider && locate_bit(index, width_in_bits(dtype) - 1, where) == outside ? outside : first;
 }
 
-std::vector<int64_t> Region::locate_all(const Location& where) {
+std::vector<int64_t> EvaluatedView::locate_all(const Location& where) {
   std::vector<int64_t> offsets(count_of(shape()));
   Extents index(shape().size());
   for (int64_t& offset : offsets) {
@@ -132,7 +132,7 @@ std::vector<int64_t> Region::locate_all(const Location& where) {
   return offsets;
 }
 
-int64_t Region::locate_bit(std::span<const int64_t> index, int64_t bit, const Location& where) {
+int64_t EvaluatedView::locate_bit(std::span<const int64_t> index, int64_t bit, const Location& where) {
   index_.assign(index.begin(), index.end());
   for (const Level& level : levels) {
     if (!is_inside(index_, level.shape)) {
@@ -154,7 +154,7 @@ int64_t Region::locate_bit(std::span<const int64_t> index, int64_t bit, const Lo
 }
 
 /// Turns `index_`, and the `bit` within that element, into those of the level's base.
-void Region::descend(const Level& level, const Level& base, int64_t& bit) {
+void EvaluatedView::descend(const Level& level, const Level& base, int64_t& bit) {
   if (level.view->kind == ViewNode::Kind::transpose) return std::swap(index_.back(), index_[index_.size() - 2]);
   if (level.view->kind == ViewNode::Kind::slice) {
     base_index_ = level.starts;

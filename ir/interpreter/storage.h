@@ -58,7 +58,7 @@ struct Storage {
 inline constexpr int64_t outside = -1;
 
 /// A View with its expressions evaluated.
-struct Region {
+struct EvaluatedView {
   struct Level {
     const ViewNode* view;
     Extents shape;

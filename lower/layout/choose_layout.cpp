@@ -38,9 +38,10 @@ struct Vector {
   int crossing_axis = -1;  ///< Along which another access is contiguous, as in a transpose.
 };
 
-Vector choose_vector(const std::vector<int64_t>& shape, const LayoutWishes& wishes) {
-  std::vector<LayoutWishes::Run> runs;
-  std::ranges::copy_if(wishes.runs, std::back_inserter(runs), [&](const auto& run) { return shape[run.axis] > 1; });
+Vector choose_vector(const std::vector<int64_t>& shape, const LayoutPreferences& preferences) {
+  std::vector<LayoutPreferences::Run> runs;
+  std::ranges::copy_if(preferences.runs, std::back_inserter(runs),
+                       [&](const auto& run) { return shape[run.axis] > 1; });
   if (runs.empty()) {
     int axis = static_cast<int>(shape.size()) - 1;
     while (axis > 0 && shape[axis] == 1) --axis;
@@ -61,13 +62,13 @@ Vector choose_vector(const std::vector<int64_t>& shape, const LayoutWishes& wish
 
 /// A scan is cheapest with few, long runs. Global memory would not coalesce them, but a swizzle spreads them over the
 /// banks, as long as each quarter of a warp stays on one line.
-int lengthened_run(int width, const std::vector<int64_t>& shape, const Vector& vector, const LayoutWishes& wishes,
-                   int threads) {
-  const auto allows = [&](const LayoutWishes::Run& run) {
+int lengthened_run(int width, const std::vector<int64_t>& shape, const Vector& vector,
+                   const LayoutPreferences& preferences, int threads) {
+  const auto allows = [&](const LayoutPreferences::Run& run) {
     return run.may_be_swizzled && run.axis == vector.axis && width * run.element_bytes == max_vector_bytes;
   };
-  if (wishes.runs.empty() || !std::ranges::all_of(wishes.runs, allows) ||
-      std::ranges::count(wishes.scanned_axes, vector.axis) == 0)
+  if (preferences.runs.empty() || !std::ranges::all_of(preferences.runs, allows) ||
+      std::ranges::count(preferences.scanned_axes, vector.axis) == 0)
     return width;
   const auto fits = [&](int longer) {
     const int64_t runs = shape[vector.axis] / longer;
@@ -103,10 +104,11 @@ void assign_lanes(const std::vector<int64_t>& shape, const std::vector<int>& ord
   take(vector.axis, warp_size);
 }
 
-void assign_warps(const std::vector<int64_t>& shape, std::vector<int> order, const LayoutWishes& wishes, int warps,
-                  std::vector<Split>& splits) {
+void assign_warps(const std::vector<int64_t>& shape, std::vector<int> order, const LayoutPreferences& preferences,
+                  int warps, std::vector<Split>& splits) {
   std::ranges::reverse(order);
-  std::ranges::stable_partition(order, [&](int axis) { return std::ranges::count(wishes.combined_axes, axis) == 0; });
+  std::ranges::stable_partition(order,
+                                [&](int axis) { return std::ranges::count(preferences.combined_axes, axis) == 0; });
   for (const int axis : order) {
     splits[axis].warps = static_cast<int>(std::gcd<int64_t>(warps, splits[axis].repeats(shape[axis])));
     warps /= splits[axis].warps;
@@ -146,19 +148,19 @@ Layout to_layout(const std::vector<int64_t>& shape, const std::vector<int>& orde
 }
 
 /// The layout of what is left without `held`, with that put back in registers.
-std::optional<Layout> layout_holding(const DigitRange& held, std::vector<int64_t> shape, LayoutWishes wishes,
+std::optional<Layout> layout_holding(const DigitRange& held, std::vector<int64_t> shape, LayoutPreferences preferences,
                                      int threads) {
   if (shape[held.axis] % (held.weight * held.size) != 0) return std::nullopt;
   shape[held.axis] /= held.size;
-  std::erase_if(wishes.held, [&](const DigitRange& other) {
+  std::erase_if(preferences.held, [&](const DigitRange& other) {
     return other.axis == held.axis && other.weight * other.size > held.weight;
   });
-  for (LayoutWishes::Run& run : wishes.runs) {
+  for (LayoutPreferences::Run& run : preferences.runs) {
     if (run.axis != held.axis || held.weight > 1) continue;
     run.width = static_cast<int>(std::max<int64_t>(run.width / held.size, 1));
     run.element_bytes *= static_cast<int>(held.size);
   }
-  Layout layout = choose_layout(shape, wishes, threads);
+  Layout layout = choose_layout(shape, preferences, threads);
   std::vector<Digit>& digits = layout.axes[held.axis];
   auto below = digits_in(digits, {held.axis, 1, held.weight});
   auto above = digits_in(digits, {held.axis, held.weight, layout.span(held.axis) / held.weight});
@@ -172,61 +174,61 @@ std::optional<Layout> layout_holding(const DigitRange& held, std::vector<int64_t
 
 }  // namespace
 
-std::vector<LayoutWishes> variations_of(const LayoutWishes& wishes) {
-  LayoutWishes plain = wishes;
+std::vector<LayoutPreferences> variations_of(const LayoutPreferences& preferences) {
+  LayoutPreferences plain = preferences;
   plain.held.clear();
-  std::vector<LayoutWishes> variations = {plain};
+  std::vector<LayoutPreferences> variations = {plain};
   std::set<std::pair<int, int>> vectors;
-  for (const LayoutWishes::Run& run : wishes.runs) vectors.emplace(run.axis, run.width);
+  for (const LayoutPreferences::Run& run : preferences.runs) vectors.emplace(run.axis, run.width);
   if (vectors.size() > 1) {
-    for (const LayoutWishes::Run& run : wishes.runs)
+    for (const LayoutPreferences::Run& run : preferences.runs)
       for (int width = run.width / 2; width > 0; width /= 2) vectors.emplace(run.axis, width);
     for (const auto& [axis, width] : vectors) {
-      LayoutWishes& variation = variations.emplace_back(plain);
-      for (LayoutWishes::Run& run : variation.runs) {
+      LayoutPreferences& variation = variations.emplace_back(plain);
+      for (LayoutPreferences::Run& run : variation.runs) {
         // That makes it lead.
         run.is_global = run.axis == axis;
         if (run.axis == axis) run.width = width;
       }
       // In a transpose between tensors, lanes can fill the other side's sectors.
       const auto crossing = std::ranges::find_if(
-          wishes.runs, [&, along = axis](const auto& run) { return run.is_global && run.axis != along; });
-      if (crossing != wishes.runs.end())
-        variations.emplace_back(LayoutWishes(variation)).crossing_lanes =
+          preferences.runs, [&, along = axis](const auto& run) { return run.is_global && run.axis != along; });
+      if (crossing != preferences.runs.end())
+        variations.emplace_back(LayoutPreferences(variation)).crossing_lanes =
             std::max(sector_bytes / crossing->element_bytes, 1);
     }
   }
-  for (size_t i = 0, count = variations.size(); !wishes.held.empty() && i < count; ++i)
-    variations.emplace_back(LayoutWishes(variations[i])).held = wishes.held;
+  for (size_t i = 0, count = variations.size(); !preferences.held.empty() && i < count; ++i)
+    variations.emplace_back(LayoutPreferences(variations[i])).held = preferences.held;
   return variations;
 }
 
-Layout choose_layout(const std::vector<int64_t>& shape, const LayoutWishes& wishes, int threads) {
+Layout choose_layout(const std::vector<int64_t>& shape, const LayoutPreferences& preferences, int threads) {
   if (shape.empty()) return {};
-  if (!wishes.held.empty()) {
-    const DigitRange highest =
-        std::ranges::max(wishes.held, {}, [](const DigitRange& held) { return std::pair(held.weight, held.size); });
-    if (std::optional<Layout> layout = layout_holding(highest, shape, wishes, threads)) return *layout;
+  if (!preferences.held.empty()) {
+    const DigitRange highest = std::ranges::max(
+        preferences.held, {}, [](const DigitRange& held) { return std::pair(held.weight, held.size); });
+    if (std::optional<Layout> layout = layout_holding(highest, shape, preferences, threads)) return *layout;
   }
-  const Vector vector = choose_vector(shape, wishes);
+  const Vector vector = choose_vector(shape, preferences);
   std::vector<Split> splits(shape.size());
   int& width = splits[vector.axis].elements = vector.width;
   while (width > 1 && (shape[vector.axis] % width != 0 || saturating_product(shape) / width < threads)) width /= 2;
-  width = lengthened_run(width, shape, vector, wishes, threads);
+  width = lengthened_run(width, shape, vector, preferences, threads);
   const std::vector<int> order = fastest_first(static_cast<int>(shape.size()), vector);
-  assign_lanes(shape, order, vector, wishes.crossing_lanes, splits);
-  assign_warps(shape, order, wishes, threads / warp_size, splits);
+  assign_lanes(shape, order, vector, preferences.crossing_lanes, splits);
+  assign_warps(shape, order, preferences, threads / warp_size, splits);
   // With warps outermost, a scan exchanges one total for each warp.
   return to_layout(shape, order, splits, WarpPlace::outermost);
 }
 
-std::vector<int64_t> choose_tile(std::vector<int64_t> capacity, const LayoutWishes& wishes, int threads) {
+std::vector<int64_t> choose_tile(std::vector<int64_t> capacity, const LayoutPreferences& preferences, int threads) {
   if (capacity.empty()) return capacity;
-  const Vector vector = choose_vector(capacity, wishes);
+  const Vector vector = choose_vector(capacity, preferences);
   if (saturating_product(capacity) <= max_unrolled_accesses * vector.width * threads) return capacity;
   int64_t room = accesses_per_trip * vector.width * threads;
   const std::vector<int> order = fastest_first(static_cast<int>(capacity.size()), vector);
-  if (std::ranges::count(wishes.run_time_axes, vector.axis) > 0) {
+  if (std::ranges::count(preferences.run_time_axes, vector.axis) > 0) {
     // Rows may be short, so a warp's worth of each comes first, and more only if there are too few rows.
     int64_t along = room;
     for (size_t i = 1; i < order.size(); ++i) along /= ceil_pow2(std::min(capacity[order[i]], room));

@@ -7,7 +7,7 @@ namespace tilepp::lower {
 inline constexpr int sector_bytes = 32;
 
 /// What the statements that share a layout would like of it.
-struct LayoutWishes {
+struct LayoutPreferences {
   /// An access to memory that is contiguous along `axis`, and could move `width` elements at once.
   struct Run {
     int axis;
@@ -29,14 +29,14 @@ struct LayoutWishes {
   int crossing_lanes = 1;
 };
 
-/// `wishes`, and where they conflict, others that each settle the conflict in one way.
-std::vector<LayoutWishes> variations_of(const LayoutWishes& wishes);
+/// `preferences`, and where they conflict, others that each settle the conflict in one way.
+std::vector<LayoutPreferences> variations_of(const LayoutPreferences& preferences);
 
 /// A layout that spans `shape`, with wide and coalesced accesses, and with work for every thread where there is enough.
-ir::Layout choose_layout(const std::vector<int64_t>& shape, const LayoutWishes& wishes, int threads);
+ir::Layout choose_layout(const std::vector<int64_t>& shape, const LayoutPreferences& preferences, int threads);
 
 /// The part of a loop of `capacity` that one pass of a layout should cover, so that threads keep few elements.
-std::vector<int64_t> choose_tile(std::vector<int64_t> capacity, const LayoutWishes& wishes, int threads);
+std::vector<int64_t> choose_tile(std::vector<int64_t> capacity, const LayoutPreferences& preferences, int threads);
 
 /// The layout that `blocked` describes on `shape`.
 ir::Layout blocked_layout(const std::vector<int64_t>& shape, const Blocked& blocked);

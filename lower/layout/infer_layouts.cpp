@@ -65,8 +65,8 @@ struct Spread {
 
 /// Scans and reductions pay for each line that crosses lanes or warps.
 double cost_of_lines(const LoopSummary& summary, const Layout& layout) {
-  const std::vector<Digit>& digits = layout.axes[summary.wishes.combined_axes[0]];
-  const bool scans = !summary.wishes.scanned_axes.empty();
+  const std::vector<Digit>& digits = layout.axes[summary.preferences.combined_axes[0]];
+  const bool scans = !summary.preferences.scanned_axes.empty();
   double lines = layout.registers();
   double each = 0;
   for (const Digit& digit : digits) {
@@ -190,12 +190,12 @@ class Solver {
   }
 
   void choose_for(Node& seed) {
-    const LayoutWishes wishes = wishes_around(seed);
+    const LayoutPreferences preferences = preferences_around(seed);
     std::optional<Spread> best;
     double least = 0;
-    const std::vector<LayoutWishes> candidates = variations_of(wishes);
+    const std::vector<LayoutPreferences> candidates = variations_of(preferences);
     std::vector<Layout> tried;
-    for (const LayoutWishes& candidate : candidates) {
+    for (const LayoutPreferences& candidate : candidates) {
       std::vector<int64_t> shape = choose_tile(seed.summary.capacity, candidate, threads_);
       for (const FragmentUse& use : seed.summary.uses)
         for (int axis = 0; use.map && axis < std::ssize(shape); ++axis)
@@ -236,8 +236,8 @@ class Solver {
       const LoopSummary& summary = node->summary;
       double cost = cost_of_loop(summary, layout, known);
       if (!summary.combines() && !summary.uses.empty() && std::ranges::none_of(summary.uses, &FragmentUse::writes) &&
-          choose_tile(summary.capacity, summary.wishes, threads_) == summary.capacity) {
-        const Layout own = choose_layout(summary.capacity, summary.wishes, threads_);
+          choose_tile(summary.capacity, summary.preferences, threads_) == summary.capacity) {
+        const Layout own = choose_layout(summary.capacity, summary.preferences, threads_);
         if (const double apart = cost_of_loop(summary, own, known); apart < cost * gain_worth_converting) {
           layout = own;
           cost = apart;
@@ -248,11 +248,11 @@ class Solver {
     return total;
   }
 
-  /// The wishes of all loops that would follow `seed`, on its axes. A layout in which every element has a thread of
-  /// its own shows, wherever it spreads, which of the seed's digits are which.
-  LayoutWishes wishes_around(Node& seed) const {
+  /// The preferences of all loops that would follow `seed`, on its axes. A layout in which every element has a thread
+  /// of its own shows, wherever it spreads, which of the seed's digits are which.
+  LayoutPreferences preferences_around(Node& seed) const {
     const std::vector<int64_t>& shape = seed.summary.capacity;
-    if (shape.empty() || saturating_product(shape) > INT32_MAX) return seed.summary.wishes;
+    if (shape.empty() || saturating_product(shape) > INT32_MAX) return seed.summary.preferences;
     Layout probe{std::vector<std::vector<Digit>>(shape.size())};
     std::vector<int> strides(shape.size(), 1);
     for (size_t axis = shape.size(); axis-- > 0;) {
@@ -265,14 +265,14 @@ class Solver {
       return DigitRange{axis, digit.stride / strides[axis], digit.size};
     };
 
-    LayoutWishes wishes{.run_time_axes = seed.summary.wishes.run_time_axes};
+    LayoutPreferences preferences{.run_time_axes = seed.summary.preferences.run_time_axes};
     const Spread reached = spread({{{&seed, probe}}}, {}, true);
     for (const auto& [node, layout] : reached.loops) {
       const auto lowest_of = [&, &own = layout](int axis) {
         const auto found = std::ranges::find_if_not(own.axes[axis], &Digit::in_registers);
         return found == own.axes[axis].end() ? std::nullopt : std::optional(on_seed(*found));
       };
-      for (LayoutWishes::Run run : node->summary.wishes.runs) {
+      for (LayoutPreferences::Run run : node->summary.preferences.runs) {
         const std::optional<DigitRange> digits = lowest_of(run.axis);
         if (!digits) continue;
         // Where the seed's loop is finer or coarser, so many of its iterations make up the same run.
@@ -281,13 +281,13 @@ class Solver {
         if (digits->weight > 16 / run.width || !std::has_single_bit(static_cast<uint64_t>(digits->weight))) continue;
         run.axis = digits->axis;
         run.width *= static_cast<int>(digits->weight);
-        wishes.runs.push_back(run);
+        preferences.runs.push_back(run);
       }
-      for (const int axis : node->summary.wishes.combined_axes) {
+      for (const int axis : node->summary.preferences.combined_axes) {
         const std::optional<DigitRange> digits = lowest_of(axis);
         if (!digits) continue;
-        wishes.combined_axes.push_back(digits->axis);
-        if (!node->summary.wishes.scanned_axes.empty()) wishes.scanned_axes.push_back(digits->axis);
+        preferences.combined_axes.push_back(digits->axis);
+        if (!node->summary.preferences.scanned_axes.empty()) preferences.scanned_axes.push_back(digits->axis);
       }
       for (const FragmentUse& use : node->summary.uses) {
         const auto fragment = reached.fragments.find(use.fragment());
@@ -295,10 +295,10 @@ class Solver {
           continue;
         for (const DigitRange& gap : use.map->gaps())
           for (const Digit& digit : digits_in(fragment->second.axes[gap.axis], gap).value_or(std::vector<Digit>()))
-            if (!digit.in_registers()) wishes.held.push_back(on_seed(digit));
+            if (!digit.in_registers()) preferences.held.push_back(on_seed(digit));
       }
     }
-    return wishes;
+    return preferences;
   }
 
   std::vector<Node>& nodes_;

@@ -53,7 +53,7 @@ LoopSummary summarize_loop(const Stmt& stmt, Lowering& lowering) {
   LoopSummary summary{stmt, loop.indices};
   const Analyzer::Scope scope(lowering.analyzer);
   for (const Expr& extent : loop.extents) {
-    if (!as_integer(extent)) summary.wishes.run_time_axes.push_back(static_cast<int>(summary.capacity.size()));
+    if (!as_integer(extent)) summary.preferences.run_time_axes.push_back(static_cast<int>(summary.capacity.size()));
     summary.capacity.push_back(std::max<int64_t>(lowering.analyzer.range(extent).high, 1));
   }
   lowering.analyzer.enter(stmt, 0);
@@ -63,8 +63,8 @@ LoopSummary summarize_loop(const Stmt& stmt, Lowering& lowering) {
   for (const MemoryAccess& access : summary.accesses)
     for (int axis = 0; axis < std::ssize(access.axes); ++axis)
       if (access.is_contiguous_along(axis))
-        summary.wishes.runs.push_back({axis, access.axes[axis].width, access.bytes_along(axis), access.is_global,
-                                       !access.is_global && !lowering.swizzles.contains(access.buffer)});
+        summary.preferences.runs.push_back({axis, access.axes[axis].width, access.bytes_along(axis), access.is_global,
+                                            !access.is_global && !lowering.swizzles.contains(access.buffer)});
 
   const Effects effects = effects_of(loop.body);
   summary.is_repeatable = !effects.unknown &&
@@ -78,8 +78,8 @@ LoopSummary summarize_loop(const Stmt& stmt, Lowering& lowering) {
 LoopSummary summarize_lines(const Stmt& stmt, const std::vector<Buffer>& values, const std::vector<Buffer>& totals,
                             int axis) {
   LoopSummary summary{.stmt = stmt, .capacity = *static_shape(values[0]->shape)};
-  summary.wishes.combined_axes = {axis};
-  if (stmt.as<FragmentScan>()) summary.wishes.scanned_axes = {axis};
+  summary.preferences.combined_axes = {axis};
+  if (stmt.as<FragmentScan>()) summary.preferences.scanned_axes = {axis};
   for (const auto* fragments : {&values, &totals})
     for (const Buffer& fragment : *fragments)
       summary.uses.push_back({.pointer = pointer_to(fragment, constant(0)),

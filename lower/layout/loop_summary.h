@@ -26,7 +26,7 @@ struct LoopSummary {
   std::vector<FragmentUse> uses;
   std::vector<MemoryAccess> accesses;
   std::unordered_set<ir::Variable> bound;  ///< In the body.
-  LayoutWishes wishes;
+  LayoutPreferences preferences;
   /// Whether threads that hold copies of one element would get the same result from running its iteration.
   bool is_repeatable = true;
 

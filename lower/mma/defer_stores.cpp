@@ -36,7 +36,7 @@ class StoreDeferrer : public AnalyzingRewriter {
     const auto* loop = stmt.as<For>();
     return loop && as_integer(loop->step) > 0 && analyzer_.proves(loop->start < loop->stop) && !exits_early({stmt}) &&
            std::ranges::any_of(loop->body, as_asynchronous_gemm) && !contains<Parallel>(loop->body) &&
-           !contains<Turn>(loop->body);
+           !contains<PingPong>(loop->body);
   }
 
   /// Whether nothing in the kernel can tell when the store happens.

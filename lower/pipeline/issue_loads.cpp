@@ -37,7 +37,7 @@ std::optional<Layout> layout_for_scales(const Parallel& loop, const Lowering& lo
   return layout_of_scale_copy(loop, buffer_of(copy->as<AsyncCopy>()->to.as<AddressOf>()->place), lowering);
 }
 
-LayoutWishes wishes_of_pieces(const Parallel& loop) {
+LayoutPreferences preferences_of_pieces(const Parallel& loop) {
   int axis = static_cast<int>(loop.extents.size()) - 1;
   while (axis > 0 && as_integer(loop.extents[axis]) == 1) --axis;
   return {{{axis, 1, piece_bytes(loop), true}}};
@@ -141,7 +141,7 @@ class AsyncCopyLayouts : public Rewriter {
     Parallel loop = *stmt.as<Parallel>();
     loop.layout =
         layout_for_scales(loop, lowering_)
-            .value_or(choose_layout(*static_shape(loop.extents), wishes_of_pieces(loop), lowering_.group.size));
+            .value_or(choose_layout(*static_shape(loop.extents), preferences_of_pieces(loop), lowering_.group.size));
     out.push_back(make(stmt.where(), std::move(loop)));
   }
 
@@ -165,14 +165,15 @@ Layout producer_layout(const Stmt& stmt, bool is_fallback, Lowering& lowering) {
   const Parallel& loop = *stmt.as<Parallel>();
   if (std::optional<Layout> layout = layout_for_scales(loop, lowering)) return *layout;
   const bool is_asynchronous = piece_bytes(loop) > 0;
-  const LayoutWishes wishes = is_asynchronous ? wishes_of_pieces(loop) : summarize(stmt, lowering).wishes;
+  const LayoutPreferences preferences =
+      is_asynchronous ? preferences_of_pieces(loop) : summarize(stmt, lowering).preferences;
   std::vector<int64_t> tile = *static_shape(loop.extents);
   int64_t room = int64_t{lowering.group.size} * (is_fallback && is_asynchronous ? 1 : 4);
   for (size_t axis = tile.size(); axis-- > 0;) {
     tile[axis] = std::min(tile[axis], room);
     room = std::max<int64_t>(room / static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(tile[axis]))), 1);
   }
-  return choose_layout(tile, wishes, lowering.group.size);
+  return choose_layout(tile, preferences, lowering.group.size);
 }
 
 }  // namespace tilepp::lower

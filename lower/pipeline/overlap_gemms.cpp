@@ -288,8 +288,8 @@ class GemmOverlapper : public AnalyzingRewriter {
     const auto first = std::ranges::find_if(body, as_asynchronous_gemm);
     const Location where = first->where();
     const auto start = first - body.begin();
-    body.insert(std::find_if_not(first, body.end(), as_asynchronous_gemm), make(where, Turn{false}));
-    body.insert(body.begin() + start, make(where, Turn{true}));
+    body.insert(std::find_if_not(first, body.end(), as_asynchronous_gemm), make(where, PingPong{false}));
+    body.insert(body.begin() + start, make(where, PingPong{true}));
   }
 
   Lowering& lowering_;

@@ -297,8 +297,8 @@ TEST(ExpandPipelines, GivesTheSliceThatRunsAheadItsOwnVariables) {
 TEST(OverlapGemms, IssuesTheSecondGemmAfterTheNextTripsFirst) {
   const Change change = change_by("overlap_gemms", chained);
   EXPECT_THAT(change.before, has_in_order({"pipelined", "-> scores", "copy scores", "onto sums"}));
-  EXPECT_THAT(change.after, has_in_order({"-> scores", "pipelined\\(1, ", "begin turn", "-> scores", "onto sums",
-                                          "end turn", "copy scores", "onto sums"}));
+  EXPECT_THAT(change.after, has_in_order({"-> scores", "pipelined\\(1, ", "begin ping_pong", "-> scores", "onto sums",
+                                          "end ping_pong", "copy scores", "onto sums"}));
 }
 
 TEST(StageResults, TurnsAnAccumulatorsStoreIntoAFragmentStore) {
@@ -337,10 +337,10 @@ TEST(FenceProxies, FencesAReleaseOnlyAfterOrdinaryReads) {
   EXPECT_THAT(change_by("fence_proxies", reads_stage).after, fences_release);
 }
 
-TEST(TakeTurns, PrimesTheBarriersOnceOutsideTheLoop) {
-  const Change change = change_by("take_turns", chained);
+TEST(OrderPingPong, PrimesTheBarriersOnceOutsideTheLoop) {
+  const Change change = change_by("order_ping_pong", chained);
   EXPECT_THAT(change.before, Not(HasSubstr("named_barrier")));
-  EXPECT_THAT(change.after, Not(HasSubstr(" turn\n")));
+  EXPECT_THAT(change.after, Not(HasSubstr(" ping_pong\n")));
   EXPECT_THAT(change.after, has_in_order({"named_barrier 2, 256, 0", "pipelined", "named_barrier", "wgmma",
                                           "named_barrier", "named_barrier 2, 256, 1"}));
 }

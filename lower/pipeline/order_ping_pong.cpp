@@ -15,9 +15,9 @@ namespace {
 /// Barrier 0 is the whole block's, and 1 the consumers'.
 constexpr int first_barrier = 2;
 
-class TurnTaker : public Rewriter {
+class PingPongOrderer : public Rewriter {
  public:
-  explicit TurnTaker(const ThreadGroup& group)
+  explicit PingPongOrderer(const ThreadGroup& group)
       : count_(group.size / warpgroup_size), own_(Expr(group.warp) / (warpgroup_size / warp_size)) {}
 
   Expr rewrite_expr(const Expr& expr) override { return expr; }
@@ -26,11 +26,11 @@ class TurnTaker : public Rewriter {
     Block out;
     size_t start = 0;
     for (const Stmt& stmt : block) {
-      const auto* turn = stmt.as<Turn>();
-      if (!turn) out.push_back(stmt.as<Threads>() ? stmt : rewrite_fields(stmt));
+      const auto* mark = stmt.as<PingPong>();
+      if (!mark) out.push_back(stmt.as<Threads>() ? stmt : rewrite_fields(stmt));
       // A warpgroup that waited at a block barrier would never pass its turn on.
-      if (turn ? turn->begins : stmt.as<Barrier>() != nullptr) start = out.size();
-      if (!turn || turn->begins) continue;
+      if (mark ? mark->begins : stmt.as<Barrier>() != nullptr) start = out.size();
+      if (!mark || mark->begins) continue;
       out.insert(out.begin() + static_cast<std::ptrdiff_t>(start), on_barrier(stmt.where(), own_, true));
       out.push_back(on_barrier(stmt.where(), (own_ + 1) % count_, false));
     }
@@ -52,12 +52,12 @@ class TurnTaker : public Rewriter {
 
 }  // namespace
 
-void take_turns(Lowering& lowering) {
-  if (!contains<Turn>(lowering.program)) return;
-  TurnTaker taker(lowering.group);
-  Block body = taker.rewrite_block(lowering.kernel().body);
-  body.insert(find_producer(body) + 1, taker.prime(lowering.where()));
-  body.push_back(taker.drain(lowering.where()));
+void order_ping_pong(Lowering& lowering) {
+  if (!contains<PingPong>(lowering.program)) return;
+  PingPongOrderer orderer(lowering.group);
+  Block body = orderer.rewrite_block(lowering.kernel().body);
+  body.insert(find_producer(body) + 1, orderer.prime(lowering.where()));
+  body.push_back(orderer.drain(lowering.where()));
   lowering.replace_body(std::move(body));
 }
 
