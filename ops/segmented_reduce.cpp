@@ -16,8 +16,8 @@ namespace tilepp::ops {
 namespace {
 
 constexpr int warps_in_block = 8;
-/// A share takes at least so many round trips to memory, beside those that find its borders.
-constexpr int least_trips = 4;
+/// A share takes at least so many round trips to memory, which cost about as much as finding and joining it.
+constexpr int least_trips = 5;
 constexpr int largest_share = 1 << 30;
 constexpr int probe_bits = 4;
 constexpr int probes = 1 << probe_bits;
@@ -106,7 +106,8 @@ struct PathShares {
   Regions tails;
 };
 
-/// One warp's walk along its share. Lane `i` looks after the `i`th of the segments that have not ended.
+/// One warp's walk along its share. Lane `i` looks after the `i`th of the segments that have not ended, up to the
+/// share's last.
 class ShareWalk {
  public:
   ShareWalk(const PathShares& shares, const Expr& share, const Expr& lane)
@@ -118,6 +119,7 @@ class ShareWalk {
     const PathPoint& last = borders[1];
     const Expr head =
         T.let(T.if_then_else(first.cuts_segment && first.segment < last.segment, first.segment, -1), "head");
+    T.If(lane_ == 0, [&] { shares_.head_segments(share_) = head; });
     // From here on, positions count from the share's first row, in 32 bits.
     const uint32_t row = shares_.row();
     const Expr origin = T.let(first.position / row * row, "origin");
@@ -126,43 +128,36 @@ class ShareWalk {
     };
     const Expr span = T.let(in_share(last.position), "span");
     const Regions carry = shares_.allocate_total("carry");  // Only the first lane's counts.
-    Var segment = T.alloc_var(i64, first.segment, "segment");
+    Var segment = T.alloc_var(i64, first.segment + lane_, "segment");
     Var position = T.alloc_var(u32, in_share(first.position), "position");
     const auto advance = [&] {
-      const Expr own = T.let(segment + lane_, "own");
-      const auto [start, end] = checked_offsets(own, last.segment);
+      const Expr own = T.let(T.clamp(segment, 0, last.segment), "own");
+      const auto [start, end] = checked_offsets(own);
       const Expr stop = T.let(T.max(in_share(end), position), "stop");
       const Expr next_stop = T.shuffle(stop, 0);
       T.If(position % row == 0 && next_stop - position >= row, [&] {
         take_whole_rows(origin + position / row * row, T.let((next_stop - position) / row, "rows"), carry);
         position = next_stop / row * row;
       });
-      T.If(segment >= last.segment && position == span, [&] { T.Break(); });
+      T.If(T.vote_all(own == last.segment && position == span), [&] { T.Break(); });
 
       const Expr base = T.let(position / row * row, "base");
       const Expr place = T.let(stop - base, "place");
       const Expr ends = T.let(own < last.segment && place < row, "ends");
-      const Values total = take_row(origin + base, position % row, T.let(span - base, "left"), ends, place, carry);
+      // More segments may end in this row than there are lanes.
+      const Expr limit = T.let(T.min(T.shuffle(stop, warp_size - 1), base + row), "limit");
+      const Values total = take_row(origin + base, position % row, limit - base, ends, place, carry);
       const Values result = either_of(start == end, monoid_.identity(), total);
       T.If(ends, [&] {
         T.If(own == head, [&] { store_at(shares_.heads, {share_}, result); }).Else([&] {
           shares_.write(own, start, result);
         });
       });
-      const Expr ended = T.let(T.popcount(T.ballot(ends)), "ended");
-      segment += ended;
-      position = T.min(base + row, span);
-      // More segments may end in this row than there are lanes.
-      T.If(ended == warp_size, [&] {
-        position = T.shuffle(stop, warp_size - 1);
-        store_at(carry, {0}, monoid_.identity());
-      });
+      segment = own + T.popcount(T.ballot(ends));
+      position = limit;
     };
     T.While([] { return Expr(true); }, advance);
-    T.If(lane_ == 0, [&] {
-      shares_.head_segments(share_) = head;
-      store_at(shares_.tails, {share_}, elements_at(carry, {0}));
-    });
+    T.If(lane_ == 0, [&] { store_at(shares_.tails, {share_}, elements_at(carry, {0})); });
   }
 
  private:
@@ -170,7 +165,7 @@ class ShareWalk {
   std::array<PathPoint, 2> find_borders() const {
     const Expr side = lane_ / probes;
     const Expr border = T.let((share_ + side) * shares_.size, "border");
-    Var found = T.alloc_var(i64, 0, "found");
+    Var found = T.alloc_var(u64, 0, "found");
     Var step = T.alloc_var(u64, shares_.first_step, "step");
     T.While([&] { return step > 0; },
             [&] {
@@ -179,7 +174,7 @@ class ShareWalk {
               found += T.popcount((votes >> side * probes) % (1U << (probes - 1))) * step;
               step /= probes;
             });
-    const Expr segment = T.let(T.clamp(found, 0, shares_.segments), "segment");
+    const Expr segment = T.let(T.clamp(T.cast(found, i64), 0, shares_.segments), "segment");
     const Expr whole_rows = T.max(border - shares_.weight * segment, 0) / shares_.row() * shares_.row();
     const Expr end = shares_.start_of(T.min(segment + 1, shares_.segments));
     const Expr position = T.let(T.min(T.max(whole_rows, shares_.start_of(segment)), end), "position");
@@ -190,13 +185,11 @@ class ShareWalk {
     return {point_in(0), point_in(probes)};
   }
 
-  /// The start and end of a segment up to `last`. One more segment follows the real ones, and ends with the source.
-  std::pair<Expr, Expr> checked_offsets(const Expr& segment, const Expr& last) const {
-    const auto offset = [&](const Expr& exists, const Expr& number, std::string_view name) {
-      return T.let(T.if_then_else(exists, T.cast(shares_.offsets(number), i64), shares_.length), name);
-    };
-    const Expr start = offset(segment <= last, segment, "start");
-    const Expr end = offset(segment <= last && segment < shares_.segments, segment + 1, "end");
+  /// A segment's start and end. One more segment follows the real ones, and ends with the source.
+  std::pair<Expr, Expr> checked_offsets(const Expr& segment) const {
+    const Expr start = T.let(T.cast(shares_.offsets(segment), i64), "start");
+    const Expr end = T.let(
+        T.if_then_else(segment < shares_.segments, T.cast(shares_.offsets(segment + 1), i64), shares_.length), "end");
     require_ordered(T, segment, start, end);
     return {start, end};
   }
@@ -232,7 +225,7 @@ class ShareWalk {
       }
     };
     const Expr batches = T.let(rows / shares_.rows, "batches");
-    for (auto batch : T.Serial(batches)) take_batch(batch, shares_.rows);
+    rolled_loop(T, batches, [&](const Expr& batch) { take_batch(batch, shares_.rows); });
     const Expr left = T.let(rows % shares_.rows, "left");
     T.If(left > 0, [&] { take_batch(batches, left); });
     if (monoid_.commutes()) exchange();

@@ -4,6 +4,8 @@
 
 #include "analysis/region.h"
 #include "dsl/access.h"
+#include "dsl/trace.h"
+#include "ir/build.h"
 
 namespace tilepp::ops {
 
@@ -44,6 +46,18 @@ void require(Builder& T, const Expr& condition, std::string_view message, const 
   text.pieces.emplace_back(message);
   const ir::Expr holds = dsl::unwrap(T.trace(), condition, {});
   if (as_integer(holds) != 1) dsl::emit(T.trace(), ir::make({}, ir::Require{holds, std::move(text)}));
+}
+
+void rolled_loop(Builder& T, const Expr& count, Callback<void(Expr)> body) {
+  const ir::Variable index = ir::make_variable("k");
+  const ir::Expr trips = dsl::unwrap(T.trace(), Builder::cast(count, i64), {});
+  T.trace().open(
+      {.kind = dsl::Construct::Kind::loop,
+       .name = "T.Serial",
+       .make = [=](ir::Block trip) { return counted_loop({}, index, trips, std::move(trip), ir::For::Kind::rolled); },
+       .is_conditional = true});
+  body(T.trace().handle(index, {}));
+  T.trace().close();
 }
 
 Expr or_across_lanes(Builder& T, const Expr& bits) {

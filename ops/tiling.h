@@ -32,6 +32,8 @@ Expr padded(const Expr& extent);
 /// Ends the run unless `condition` holds. The message has a `{}` for each of `values`.
 void require(Builder& T, const Expr& condition, std::string_view message, const Values& values = {});
 
+/// A T.Serial that NVRTC may not unroll, for a body that already has enough loads under way.
+void rolled_loop(Builder& T, const Expr& count, Callback<void(Expr index)> body);
 /// In T.Threads: the bitwise or of a u32 over the warp.
 Expr or_across_lanes(Builder& T, const Expr& bits);
 

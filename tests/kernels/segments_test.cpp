@@ -116,6 +116,24 @@ TEST(Segments, AreReducedByACombinerInTheirOrder) {
   T.check({.thorough = true, .seeds = 2});
 }
 
+TEST(Segments, NeverMeetInACombiner) {
+  TestProgram T;
+  const Array offsets = offsets_for(0, {{1, 100}, {2, 100}, {5000, 1}, {3, 70}});
+  const Array owners = tabulate({static_cast<index_t>(offsets.values.back())}, i32, [&](const Index& i) {
+    return static_cast<Real>(std::ranges::upper_bound(offsets.values, static_cast<Real>(i[0])) -
+                             offsets.values.begin());
+  });
+  const Region source = T.given(owners);
+  const Region segments = T.segments(source, T.given(offsets));
+  T.reduce(segments, T.expecting(counting({offsets.size() - 1}, i32, 1)), [&](const Expr& left, const Expr& right) {
+    // This would take billions of trips if `right` were another segment's.
+    Var walked = T.alloc_var(u32, right);
+    T.While([&] { return walked != T.cast(left, u32); }, [&] { walked = walked * 5 + 1; });
+    return T.cast(walked, i32);
+  });
+  T.check();
+}
+
 TEST(Segments, OfEveryWidthAreReduced) {
   TestProgram T;
   const Array offsets = offsets_of_all_kinds();
