@@ -121,20 +121,17 @@ int min_blocks_of(DeviceKernel& device, const Block& body, const Lowering& lower
   constexpr int threads_at_most_registers = 256;
   const Target& target = lowering.target;
   const int blocks = blocks_in_shared_memory(device.shared_bytes, target);
-  const bool has_long_operands = contains<Wgmma>(body) || contains<TensorMma>(body);
+  const bool runs_alone = contains<Wgmma>(body) || contains<TensorMma>(body) || device.trades_registers;
   if (const int asked = lowering.kernel().options.min_blocks; asked > 0) {
-    const int most = has_long_operands || device.trades_registers
-                         ? 1
-                         : std::min({blocks, target.threads_per_sm / device.threads, target.blocks_per_sm});
+    const int most = runs_alone ? 1 : std::min({blocks, target.threads_per_sm / device.threads, target.blocks_per_sm});
     if (asked > most)
       device.remarks.push_back({device.where, fmt::format("'.min_blocks' drops to {}: the kernel's threads, tiles or "
                                                           "accumulators leave no room for more",
                                                           most)});
     return std::min(asked, most);
   }
-  return has_long_operands || contains<Mma>(body) || blocks <= 1 || blocks * device.threads <= threads_at_most_registers
-             ? 1
-             : 0;
+  return runs_alone || contains<Mma>(body) || blocks <= 1 || blocks * device.threads <= threads_at_most_registers ? 1
+                                                                                                                  : 0;
 }
 
 /// NVRTC and ptxas may move a load through a `const __restrict__` pointer above the wait for the previous kernel.

@@ -154,5 +154,25 @@ TEST(Found, AGemmDoesNotStartBeforeTheBarriersAreSetUp) {
   Runner(T.finish(), {.only_arch = "sm_100a"}).check({in(values), out(matrix_product(values, top)), out(values)});
 }
 
+TEST(Found, WarpsTradeRegistersEvenIfTheGemmIsNeverReached) {
+  const Array values = whole_numbers({64, 64}, f16, -2, 2);
+  TestProgram T;
+  const Region x = T.given(values);
+  const Region y = T.expecting(values);
+  for (auto block : T.Kernel(1, {.threads = 384})) {
+    T.If(block > 0, [&] {
+      const Region sums = T.alloc_fragment({64, 64}, f32);
+      const Region tile = T.alloc_shared({64, 16}, f16);
+      T.clear(sums);
+      for (auto step : T.Pipelined(4)) {
+        T.copy(x(0, step * 16), tile);
+        T.gemm(tile, T.transposed(tile), sums);
+      }
+    });
+    T.copy(x, y);
+  }
+  T.check();
+}
+
 }  // namespace
 }  // namespace tilepp::test
