@@ -54,8 +54,16 @@ class Load {
   Place load(Warp& warp, int lane, uint64_t used) const {
     const Accessor accessor(warp, lane);
     const int first = std::countr_zero(used);
-    const uint32_t span = std::bit_width(used) - first;
-    const Place place = accessor.locate(access_.space, accessor.evaluate(address_), span, access_.bytes, first);
+    const int last = static_cast<int>(std::bit_width(used)) - 1;
+    // Narrow elements may fill only a part of a widened vector's last register, at the end of a tile.
+    const bool may_end_early = access_.space == Space::shared && access_.length > 1;
+    const int needed = may_end_early ? std::max(last & -static_cast<int>(access_.slot_bytes), first) : last;
+    Place place = accessor.locate(access_.space, accessor.evaluate(address_), needed + 1 - first, access_.bytes, first);
+    if (needed < last) {
+      place.bytes = std::min<uint64_t>(last + 1 - first, accessor.room_at(place));
+      used &= (uint64_t{1} << (first + place.bytes)) - 1;
+    }
+    const uint32_t span = place.bytes;
     if (std::has_single_bit((used >> first) + 1)) {
       accessor.check_read(place);
     } else {

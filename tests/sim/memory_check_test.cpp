@@ -32,6 +32,19 @@ extern "C" __global__ void k(const char* in, int* out, long long offset) {
   EXPECT_THAT(gpu.launch("k", {1, 1}, in, out, 0LL), HasSubstr("in no allocation"));
 }
 
+TEST(MemoryChecks, LetATileEndWithinAVectorsLastRegister) {
+  const auto load_from_tile_of = [](int bytes) {
+    Gpu gpu(ptx_kernel(".shared .align 8 .b8 tile[" + std::to_string(bytes) + R"(];
+      ld.shared.v2.b32 {%r1, %r2}, [tile];
+      add.u32 %r1, %r1, %r2;
+      st.global.u8 [%rd0], %r1;)"),
+            {.check_initialized = false});
+    return gpu.launch("k", {1, 1}, gpu.allocate<char>(1));
+  };
+  EXPECT_EQ(load_from_tile_of(6), "");
+  EXPECT_THAT(load_from_tile_of(4), HasSubstr("out of bounds of tile"));
+}
+
 TEST(MemoryChecks, SkipTheBytesThatAWidenedLoadDoesNotUse) {
   const auto load_from_seven_bytes = [](const std::string& mask) {
     Gpu gpu(ptx_kernel(".pragma \"used_bytes_mask " + mask + R"(";
