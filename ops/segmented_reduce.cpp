@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "dsl/access.h"
 #include "ops/phases.h"
 #include "ops/reduce.h"
 #include "ops/segments.h"
@@ -201,7 +202,7 @@ class ShareWalk {
         const Expr at = base + row * shares_.row() + lane_ * shares_.items + item;
         Expr inside = is_wanted(row, at);
         for (const Region& source : shares_.sources)
-          if (may_overhang(source)) inside = inside && is_inside(T, source, {at});
+          if (may_overhang(dsl::unwrap(source))) inside = inside && is_inside(T, source, {at});
         store_at(values, {row, item}, monoid_.accumulators_of(elements_at(shares_.sources, {at}), inside, at));
       }
     }

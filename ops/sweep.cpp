@@ -213,8 +213,8 @@ SortTile Sweeper::tile_for(const Entries& input, const Target& target) {
   constexpr int threads = 384;
   constexpr int other_shared_bytes = (threads / warp_size + 3) * digit_count * 4;
   const int by_registers = input.code.key_dtype() == u64 || input.tag_dtype == u64 ? 14 : 23;
-  return {threads,
-          std::min(by_registers, (target.max_shared_bytes / 2 - other_shared_bytes) / threads / input.bytes())};
+  return {threads, std::min(by_registers, (target.max_shared_bytes / resident_blocks - other_shared_bytes) / threads /
+                                              input.bytes())};
 }
 
 Sweeper::Sweeper(Builder& builder, const SortJob& job, const SortTile& tile, const Expr& histograms, const Expr& slots)

@@ -40,8 +40,8 @@ class TileSorter {
   std::vector<DType> dtypes_;
   int threads_;
   int items_;
-  Regions
-      words_;  ///< Of the entries. A key and a tag of 32 bits share one, which a scatter moves with fewer conflicts.
+  /// Of the entries. A key and a tag of 32 bits share one, which a scatter moves with fewer conflicts.
+  Regions words_;
   Region counters_;  ///< They share the memory of the entries.
   BlockSum sum_;
 };

@@ -90,14 +90,13 @@ Expr are_inside(Builder& T, const Regions& regions, const Values& indices) {
   return inside;
 }
 
-bool may_overhang(const Region& region) {
-  for (ir::View view = dsl::unwrap(region); view; view = view->base)
-    if (view->kind == ir::ViewNode::Kind::slice) return true;
-  return false;
+bool may_overhang(const ir::View& view) {
+  return view->buffer->space == ir::Space::global && view->base &&
+         (view->kind == ir::ViewNode::Kind::slice || may_overhang(view->base));
 }
 
 Region unguarded(Builder& T, const Region& region) {
-  if (dsl::unwrap(region)->buffer->space != ir::Space::global || may_overhang(region)) return region;
+  if (dsl::unwrap(region)->buffer->space != ir::Space::global || may_overhang(dsl::unwrap(region))) return region;
   return dsl::wrap(T.trace(), ir::unguarded(dsl::unwrap(region)));
 }
 

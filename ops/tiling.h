@@ -7,6 +7,8 @@
 #include <functional>
 #include <span>
 
+#include "ir/expr.h"
+
 namespace tilepp::ops {
 
 inline constexpr int warp_size = 32;
@@ -45,7 +47,7 @@ Expr from_bits(const Expr& bits, DType dtype);
 Expr is_inside(Builder& T, const Region& region, const std::vector<Expr>& indices);
 Expr are_inside(Builder& T, const Regions& regions, const Values& indices);
 /// Whether elements within its shape may lie outside its tensor.
-bool may_overhang(const Region& region);
+bool may_overhang(const ir::View& view);
 /// For code in T.Threads that indexes only within a tensor's shape: it drops the guards, unless the region may
 /// overhang.
 Region unguarded(Builder& T, const Region& region);

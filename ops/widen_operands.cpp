@@ -8,14 +8,10 @@
 #include "ir/identity.h"
 #include "ir/narrow.h"
 #include "lower/narrow/packing.h"
+#include "ops/tiling.h"
 
 namespace tilepp::ops {
 namespace {
-
-bool may_overhang(const ir::View& view) {
-  return view->buffer->space == ir::Space::global && view->base &&
-         (view->kind == ir::ViewNode::Kind::slice || may_overhang(view->base));
-}
 
 class OperandWidener : public lower::AnalyzingRewriter {
  public:

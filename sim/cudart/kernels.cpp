@@ -128,14 +128,6 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
   return cudaLaunchKernelExC(&config, stub, arguments);
 }
 
-cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
-                                        cudaStream_t stream) {
-  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative};
-  cooperative.val.cooperative = 1;
-  const cudaLaunchConfig_t config{grid, block, shared_bytes, stream, &cooperative, 1};
-  return cudaLaunchKernelExC(&config, stub, arguments);
-}
-
 // A kernel's handle is the address of its stub.
 cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
   *kernel = static_cast<cudaKernel_t>(const_cast<void*>(stub));
