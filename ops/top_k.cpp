@@ -156,6 +156,49 @@ Expr select_in_rounds(Builder& T, const Entries& input, const Expr& k, const Ent
   return set;
 }
 
+constexpr int chunk_length = 64;
+
+/// The first key of each chunk of neighbours, tagged with the chunk's number.
+Entries first_of_each_chunk(Builder& T, const Entries& input) {
+  const int chunks_in_tile = large_tile.size() / chunk_length;
+  const Expr chunks = T.let(T.ceildiv(input.length, chunk_length), "chunks");
+  const Expr tiles = T.let(T.ceildiv(chunks, chunks_in_tile), "tiles");
+  const EntryBuffer buffer(T, {input.lines, chunks, input.code}, 1, chunks);
+  for (auto block : T.Kernel(input.lines * tiles, {.threads = large_tile.threads})) {
+    const Expr line = T.let(block / tiles, "line");
+    const Expr first = T.let(block % tiles, "tile") * chunks_in_tile;
+    const Region keys = T.alloc_fragment({chunks_in_tile, chunk_length}, input.code.key_dtype(), "keys");
+    const Region least = T.alloc_fragment({chunks_in_tile}, input.code.key_dtype(), "least");
+    for (auto [chunk, i] : T.Parallel(chunks_in_tile, chunk_length)) {
+      const Expr position = (first + chunk) * chunk_length + i;
+      keys(chunk, i) = input.key_if(position < input.length, line, position);
+    }
+    T.reduce_min(keys, least);
+    for (auto chunk : T.Parallel(chunks_in_tile))
+      T.If(first + chunk < chunks, [&] { buffer.writer(0).key(line, first + chunk, least(chunk)); });
+  }
+  Entries firsts = buffer.entries(0, chunks);
+  firsts.tag_dtype = u32;
+  firsts.tag = [](const Expr&, const Expr& chunk) { return Builder::cast(chunk, u32); };
+  return firsts;
+}
+
+/// The entries of the `k` chunks whose first keys come first. Any other entry has one in each of those before it.
+Entries in_best_chunks(Builder& T, const Entries& input, const Expr& k) {
+  const Entries firsts = first_of_each_chunk(T, input);
+  const EntryBuffer buffer(T, firsts, 2, T.ceildiv(firsts.length, large_tile.size()) * k);
+  const Entries best = buffer.entries(T.let(select_in_rounds(T, firsts, k, buffer), "best"), k);
+  const auto reader = [&](decltype(&Entries::key_if) read) {
+    return [=](const Expr& line, const Expr& place) {
+      const Expr chunk = Builder::cast(best.tag(line, place / chunk_length), i64);
+      const Expr position = chunk * chunk_length + place % chunk_length;
+      return (input.*read)(position < input.length, line, position);
+    };
+  };
+  return {input.lines,     k * chunk_length,         input.code,
+          input.tag_dtype, reader(&Entries::key_if), reader(&Entries::tag_if)};
+}
+
 /// For a large `k`: all tiles of a line find its cutoff together. After the first digit, the keys that may still be
 /// selected are set aside as candidates, and the other digits read only those. A line with too many stays where it is.
 class LineSelector {
@@ -278,10 +321,15 @@ class LineSelector {
 void select_and_sort(Builder& T, const SortJob& job, const Target& target) {
   const Entries& input = job.input;
   const Expr& k = job.kept;
-  const Expr in_rounds = k <= large_tile.size() / 4 || input.length <= large_tile.size();
-  const EntryBuffer buffer(T, input, 2, T.if_then_else(in_rounds, T.ceildiv(input.length, large_tile.size()), 1) * k);
+  const Expr tiles = T.ceildiv(input.length, large_tile.size());
+  const Expr in_rounds = k <= large_tile.size() / 4 || tiles <= 1;
+  // Chunks take one more launch, which pays once the tiles are more than the device runs at once.
+  const Expr by_chunks = in_rounds && tiles > 2 && 2 * k * chunk_length <= input.length &&
+                         input.lines * tiles > 3 * target.multiprocessors;
+  const EntryBuffer buffer(T, input, 2, T.if_then_else(in_rounds, tiles, 1) * k);
   Var set = T.alloc_var(i64, 0, "set");
-  choose(T, {{in_rounds, [&] { set = select_in_rounds(T, input, k, buffer); }},
+  choose(T, {{by_chunks, [&] { set = select_in_rounds(T, in_best_chunks(T, input, k), k, buffer); }},
+             {in_rounds, [&] { set = select_in_rounds(T, input, k, buffer); }},
              {true, [&] { LineSelector(T, input, k, target).select(buffer.writer(0)); }}});
   sort(T, {buffer.entries(T.let(set, "selected"), k), job.output, k}, target);
 }

@@ -333,6 +333,31 @@ TEST(TopK, TakesAnyLengthAndAnyK) {
   }
 }
 
+TEST(TopK, LooksOnlyAtTheBestChunksOfManyLongLines) {
+  Builder T("top_k");
+  const Expr rows = T.dynamic("rows");
+  const Expr k = T.dynamic("k");
+  const Region x = T.input("x", {rows, T.dynamic("columns")}, f32);
+  const Region values = T.output("values", {rows, k}, f32);
+  T.topk(x, values, T.output("indices", {rows, k}, i32));
+  Runner runner(T.finish(), {.reference = false});
+  const auto check = [&](const Array& given, index_t count) {
+    const Sorted answer = sorted(given, 1, true, count);
+    runner.check({in(given), out(answer.values, same_bits), out(answer.indices)});
+  };
+  // Rows of ties alone; with the best in the last chunk, which is short; and with NaN and both zeros.
+  Array mixed = awkward({134, 8195}, f32);
+  for (index_t i = 0; i < 8195; ++i) mixed[i] = -inf, mixed[8195 + i] = i, mixed[2 * 8195 + i] = i % 2 ? 0.0L : -0.0L;
+  check(mixed, 7);
+  const size_t earlier = runner.counts().size();
+  // Both the chunks and their entries take more than one round.
+  const Array wide = whole_numbers({7, 270'001}, f32, -100'000, 100'000);
+  check(wide, 100);
+  int64_t instructions = 0;
+  for (size_t i = earlier; i < runner.counts().size(); ++i) instructions += runner.counts()[i].warp_instructions;
+  EXPECT_LT(instructions, wide.size());
+}
+
 TEST(TopK, GivesTiesToTheLowerIndex) {
   TestProgram T;
   for (const index_t k : {5, 5000}) add_top_k(T, filled({9000}, i16, lowest_of(i16)), k);
