@@ -91,6 +91,29 @@ void reduce_long_lines(Builder& T, const ReducedLines& lines, const Monoid& mono
   choose(T, {{parts > 1, in_two_launches}, {true, [&] { reduce_whole_lines(T, lines, monoid, tile); }}});
 }
 
+/// All groups of columns as one, so that narrow groups share a block. Each is filled up to a power of two of vectors,
+/// which spares the threads a division.
+ReducedLines side_by_side(Builder& T, const ReducedLines& lines) {
+  constexpr int vector = 4;
+  const Expr log_vectors = T.let(T.ceil_log2(T.max(T.ceildiv(lines.width, vector), 1)), "log_vectors");
+  const Expr vectors = T.let(index_t{1} << log_vectors, "vectors");
+  const auto group_of = [=](const Expr& column) { return column / vector >> log_vectors; };
+  const auto line_of = [=](const Expr& column) { return (column / vector & (vectors - 1)) * vector + column % vector; };
+  const auto read = [=](const Expr&, const Expr& column, const Expr& position) {
+    return lines.read(group_of(column), line_of(column), position);
+  };
+  const auto write = [=, &T](const Expr&, const Expr& column, const Values& total) {
+    T.If(line_of(column) < lines.width, [&] { lines.write(group_of(column), line_of(column), total); });
+  };
+  return {index_t{1}, lines.groups * vectors * vector, lines.length, false, read, write};
+}
+
+/// A thread takes whole columns.
+void reduce_short_columns(Builder& T, const ReducedLines& lines, const Monoid& monoid, const ReducedTile& tile) {
+  choose(T, {{lines.groups == 1 || lines.width > tile.lines / 2, [&] { reduce_whole_lines(T, lines, monoid, tile); }},
+             {true, [&] { reduce_whole_lines(T, side_by_side(T, lines), monoid, tile); }}});
+}
+
 }  // namespace
 
 void reduce_lines(Builder& T, const ReducedLines& lines, const Monoid& monoid, const Target& target) {
@@ -103,14 +126,17 @@ void reduce_lines(Builder& T, const ReducedLines& lines, const Monoid& monoid, c
   };
   if (lines.are_rows) {
     choose(T, {{lines.length <= 4, whole(4)},
-               {lines.length <= 16, whole(16)},
+               {lines.length <= 48, whole(16)},
                {lines.length <= 256, whole(64)},
                {lines.length <= 2048, whole(512)},
                {true, in_parts(lines.least_rows)}});
   } else {
-    choose(T, {{lines.width <= 4, in_parts(4)},
+    // With many groups, a thread's trips down its columns take less time than a half-empty tile for each group.
+    const Expr are_short =
+        lines.length <= 16 || (lines.length <= 256 && 2 * lines.groups >= lines.length * target.multiprocessors);
+    choose(T, {{are_short, [&] { reduce_short_columns(T, lines, monoid, {4, elements / 4}); }},
+               {lines.width <= 4, in_parts(4)},
                {lines.width <= 64, in_parts(32)},
-               {lines.length <= 16, whole(4)},
                {true, in_parts(128)}});
   }
 }

@@ -17,10 +17,28 @@ TEST(DeviceReduce, TakesEitherAxisOfEveryShape) {
   T.reduce_max(x, T.output("of_columns", {columns}, f32), {.dim = 0});
   Runner runner(T.finish());
   for (const Shape& shape :
-       std::vector<Shape>{{3001, 3}, {301, 13}, {151, 101}, {9, 601}, {3, 20'001}, {0, 5}, {5, 0}}) {
+       std::vector<Shape>{{3001, 3}, {301, 13}, {301, 47}, {151, 101}, {9, 601}, {3, 20'001}, {0, 5}, {5, 0}}) {
     SCOPED_TRACE(to_string(shape));
     const Array given = whole_numbers(shape, f32);
     runner.check({in(given), out(reduced(given, f32, sum(), 1)), out(reduced(given, f32, maximum(), 0))});
+  }
+}
+
+TEST(DeviceReduce, LetsShortColumnsOfManyMatricesShareABlock) {
+  Builder T("middle");
+  const Expr batch = T.dynamic("batch");
+  const Expr columns = T.dynamic("columns");
+  const Region x = T.input("x", {batch, T.dynamic("rows"), columns}, f32);
+  T.reduce_sum(x, T.output("sums", {batch, columns}, f32), {.dim = 1});
+  Runner runner(T.finish());
+  for (const Shape& shape :
+       std::vector<Shape>{{300, 4, 16}, {21, 9, 101}, {1400, 19, 3}, {3, 5, 515}, {0, 3, 5}, {7, 0, 5}, {7, 3, 0}}) {
+    SCOPED_TRACE(to_string(shape));
+    const Array given = whole_numbers(shape, f32);
+    const size_t earlier = runner.counts().size();
+    runner.check({in(given), out(reduced(given, f32, sum(), 1))});
+    for (size_t i = earlier; given.size() > 0 && i < runner.counts().size(); ++i)
+      EXPECT_LT(runner.counts()[i].warp_instructions, 2 * given.size());
   }
 }
 
