@@ -139,11 +139,34 @@ TEST(Host, CopiesAndFillsWholeTensors) {
   T.clear(marked);
   T.fill(marked(all, slice(1, columns, 2)), rows);
   Runner runner(T.finish(), thorough);
-  for (const Shape& shape : {Shape{64, 128}, {37, 101}, {1, 1}, {0, 5}}) {
+  for (const Shape& shape : {Shape{64, 128}, {37, 101}, {601, 3}, {3, 601}, {1, 1}, {0, 5}}) {
     const Array values = whole_numbers(shape, f32, -200, 200);
     runner.check({in(values), out(converted(values, i8)),
                   out(tabulate({shape[1], shape[0]}, f32, [&](const Index& i) { return values.at({i[1], i[0]}); })),
                   out(tabulate(shape, f16, [&](const Index& i) { return i[1] % 2 * shape[0]; }))});
+  }
+}
+
+TEST(Host, CopiesManySmallMatricesInOneBlock) {
+  Builder T("small");
+  const Expr batch = T.dynamic("batch");
+  const Expr rows = T.dynamic("rows");
+  const Expr columns = T.dynamic("columns");
+  const Region x = T.input("x", {batch, rows, columns}, f32);
+  const Region shifted = T.output("shifted", {batch, rows, columns}, f32);
+  const Region turned = T.output("turned", {batch, columns, rows}, f32);
+  T.copy(T.transposed(x(all, slice(1, rows), all)), T.transposed(shifted), {.fill = 99});
+  T.copy(T.transposed(x), turned);
+  Runner runner(T.finish());
+  for (const Shape& shape : {Shape{301, 3, 7}, {49, 13, 15}, {19, 6, 30}}) {
+    SCOPED_TRACE(to_string(shape));
+    const Array values = whole_numbers(shape, f32);
+    const auto next_row = [&](const Index& i) { return i[1] + 1 < shape[1] ? values.at({i[0], i[1] + 1, i[2]}) : 99; };
+    const auto mirrored = [&](const Index& i) { return values.at({i[0], i[2], i[1]}); };
+    const size_t earlier = runner.counts().size();
+    runner.check({in(values), out(tabulate(shape, f32, next_row)),
+                  out(tabulate({shape[0], shape[2], shape[1]}, f32, mirrored))});
+    for (size_t i = earlier; i < runner.counts().size(); ++i) EXPECT_LT(runner.counts()[i].grid[0], shape[0]);
   }
 }
 
