@@ -13,17 +13,19 @@
 namespace tilepp::ops {
 namespace {
 
+constexpr int items_in_warp_sort = 8;
+
+bool keeps_at_most(const SortJob& job, int items) { return job.kept.constant().value_or(items + 1) <= items; }
+
 /// A block takes as many lines as its threads hold.
-void sort_by_network(Builder& T, const SortJob& job, int threads, int items, int longest) {
-  const int most_lanes = longest / items;
+void sort_by_network(Builder& T, const SortJob& job, int threads, int items, int most_lanes, int longest) {
   const int most_levels = std::countr_zero(static_cast<unsigned>(most_lanes));
   const Expr log_lanes = T.let(T.clamp(T.ceil_log2(T.ceildiv(job.input.length, items)), 0, most_levels), "log_lanes");
   const Expr lines = T.let(T.max(threads >> log_lanes, 1), "lines_in_block");
   const NetworkShape shape{threads, items, log_lanes, most_lanes, std::countr_zero(static_cast<unsigned>(longest))};
-  const bool keeps_few = job.kept.constant().value_or(longest) <= items;
   for (auto block : T.Kernel(T.ceildiv(job.input.lines, lines), {.threads = threads})) {
     const SortingNetwork network(T, job, shape);
-    keeps_few ? network.keep_few(block * lines) : network.sort(block * lines);
+    keeps_at_most(job, items) ? network.keep_few(block * lines) : network.sort(block * lines);
   }
 }
 
@@ -104,15 +106,22 @@ constexpr Definition sort_definition{
 
 }  // namespace
 
-void sort_within_warps(Builder& T, const SortJob& job) { sort_by_network(T, job, 128, 8, max_warp_sort_length); }
+int max_warp_sort_length(const SortJob& job) {
+  return warp_size * items_in_warp_sort * (keeps_at_most(job, items_in_warp_sort) ? 4 : 1);
+}
+
+void sort_within_warps(Builder& T, const SortJob& job) {
+  sort_by_network(T, job, 128, items_in_warp_sort, warp_size, max_warp_sort_length(job));
+}
 
 void sort(Builder& T, const SortJob& job, const Target& target) {
   const Expr& length = job.input.length;
-  std::vector<Case> cases = {{length <= max_warp_sort_length, [&] { sort_within_warps(T, job); }}};
+  std::vector<Case> cases = {{length <= max_warp_sort_length(job), [&] { sort_within_warps(T, job); }}};
   // A network of single words takes fewer instructions than a radix sort, and one of wider entries more.
   if (packs_in_one_word(job.input, 13)) {
     for (const int threads : {256, 512})
-      cases.push_back({length <= 16 * threads, [&, threads] { sort_by_network(T, job, threads, 16, 16 * threads); }});
+      cases.push_back(
+          {length <= 16 * threads, [&, threads] { sort_by_network(T, job, threads, 16, threads, 16 * threads); }});
   } else {
     for (const int threads : {64, 128, 256, 512})
       cases.push_back({length <= threads * TileSorter::items_for(job.input.bytes()),

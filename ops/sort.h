@@ -6,8 +6,8 @@
 
 namespace tilepp::ops {
 
-/// The longest line that a warp sorts in its registers.
-inline constexpr int max_warp_sort_length = 256;
+/// The longest line that a warp sorts in its registers. If few entries are kept, it takes a line in several parts.
+int max_warp_sort_length(const SortJob& job);
 
 /// On the host. It picks the kernels by the lines' length.
 void sort(Builder& T, const SortJob& job, const Target& target);

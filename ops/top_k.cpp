@@ -341,7 +341,7 @@ SortOperands top_k_operands_of(const Call& call) {
 void top_k(const Call& call) {
   Builder& T = call.T;
   const SortJob job = sort_job_for(T, top_k_operands_of(call), call.sources[0]);
-  choose(T, {{job.input.length <= max_warp_sort_length, [&] { sort_within_warps(T, job); }},
+  choose(T, {{job.input.length <= max_warp_sort_length(job), [&] { sort_within_warps(T, job); }},
              {true, [&] { select_and_sort(T, job, call.target); }}});
 }
 

@@ -358,6 +358,13 @@ TEST(TopK, LooksOnlyAtTheBestChunksOfManyLongLines) {
   EXPECT_LT(instructions, wide.size());
 }
 
+TEST(TopK, KeepsAFewOfAThousandInOneLaunch) {
+  TestProgram T;
+  add_top_k(T, awkward({5, 1024}, f16), 8);
+  add_top_k(T, awkward({3, 385}, f64), 5);
+  EXPECT_LE(T.check_and_count().size(), 2 * 2);
+}
+
 TEST(TopK, GivesTiesToTheLowerIndex) {
   TestProgram T;
   for (const index_t k : {5, 5000}) add_top_k(T, filled({9000}, i16, lowest_of(i16)), k);
