@@ -123,6 +123,8 @@ void sort(Builder& T, const SortJob& job, const Target& target) {
       cases.push_back(
           {length <= 16 * threads, [&, threads] { sort_by_network(T, job, threads, 16, threads, 16 * threads); }});
   } else {
+    // These would leave over half of the smallest radix tile empty.
+    cases.push_back({length <= 512, [&] { sort_by_network(T, job, 128, 8, 64, 512); }});
     for (const int threads : {64, 128, 256, 512})
       cases.push_back({length <= threads * TileSorter::items_for(job.input.bytes()),
                        [&, threads] { sort_within_blocks(T, job, threads); }});
