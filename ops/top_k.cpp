@@ -324,7 +324,7 @@ void select_and_sort(Builder& T, const SortJob& job, const Target& target) {
   const Expr tiles = T.ceildiv(input.length, large_tile.size());
   const Expr in_rounds = k <= large_tile.size() / 4 || tiles <= 1;
   // Chunks take one more launch, which pays once the tiles are more than the device runs at once.
-  const Expr by_chunks = in_rounds && tiles > 2 && 2 * k * chunk_length <= input.length &&
+  const Expr by_chunks = in_rounds && tiles >= 3 * T.max(T.ceildiv(k * chunk_length, large_tile.size()), 1) &&
                          input.lines * tiles > 3 * target.multiprocessors;
   const EntryBuffer buffer(T, input, 2, T.if_then_else(in_rounds, tiles, 1) * k);
   Var set = T.alloc_var(i64, 0, "set");
