@@ -37,8 +37,8 @@ void launch_by_width(Builder& T, const Region& region, int element_bytes, const 
   choose(T, {{width <= 32, of_width(8)}, {width <= elements / 2, of_width(128)}, {true, of_shape({elements})}});
 }
 
-/// Where the last two axes change places in memory.
-void copy_turning(Builder& T, const Region& source, const Region& destination, const Expr& outside) {
+/// Where the last two axes change places in memory. The tiles suit small, narrow or ordinary matrices.
+void copy_transposing(Builder& T, const Region& source, const Region& destination, const Expr& outside) {
   const auto through = [&](const std::vector<int>& sizes) {
     return [&, sizes] {
       launch(T, destination, sizes, [&](const Tiling& tiling, const std::vector<Expr>& place) {
@@ -63,7 +63,7 @@ Region flattened(Builder& T, const Region& region) { return merged(T, region, 0,
 }  // namespace
 
 void copy(Builder& T, const Region& source, const Region& destination, const Expr& outside) {
-  if (is_column_major(source) != is_column_major(destination)) return copy_turning(T, source, destination, outside);
+  if (is_column_major(source) != is_column_major(destination)) return copy_transposing(T, source, destination, outside);
   if (is_column_major(source)) return copy(T, T.transposed(source), T.transposed(destination), outside);
   const bool is_flat = flattens(source) && flattens(destination);
   const Region from = is_flat ? flattened(T, source) : source;

@@ -158,8 +158,8 @@ Expr select_in_rounds(Builder& T, const Entries& input, const Expr& k, const Ent
 
 constexpr int chunk_length = 64;
 
-/// The first key of each chunk of neighbours, tagged with the chunk's number.
-Entries first_of_each_chunk(Builder& T, const Entries& input) {
+/// The least key of each chunk of neighbours, tagged with the chunk's number.
+Entries least_of_each_chunk(Builder& T, const Entries& input) {
   const int chunks_in_tile = large_tile.size() / chunk_length;
   const Expr chunks = T.let(T.ceildiv(input.length, chunk_length), "chunks");
   const Expr tiles = T.let(T.ceildiv(chunks, chunks_in_tile), "tiles");
@@ -177,17 +177,17 @@ Entries first_of_each_chunk(Builder& T, const Entries& input) {
     for (auto chunk : T.Parallel(chunks_in_tile))
       T.If(first + chunk < chunks, [&] { buffer.writer(0).key(line, first + chunk, least(chunk)); });
   }
-  Entries firsts = buffer.entries(0, chunks);
-  firsts.tag_dtype = u32;
-  firsts.tag = [](const Expr&, const Expr& chunk) { return Builder::cast(chunk, u32); };
-  return firsts;
+  Entries minima = buffer.entries(0, chunks);
+  minima.tag_dtype = u32;
+  minima.tag = [](const Expr&, const Expr& chunk) { return Builder::cast(chunk, u32); };
+  return minima;
 }
 
-/// The entries of the `k` chunks whose first keys come first. Any other entry has one in each of those before it.
+/// The entries of the `k` chunks with the least keys. No other is selected, as each of those has one that precedes it.
 Entries in_best_chunks(Builder& T, const Entries& input, const Expr& k) {
-  const Entries firsts = first_of_each_chunk(T, input);
-  const EntryBuffer buffer(T, firsts, 2, T.ceildiv(firsts.length, large_tile.size()) * k);
-  const Entries best = buffer.entries(T.let(select_in_rounds(T, firsts, k, buffer), "best"), k);
+  const Entries minima = least_of_each_chunk(T, input);
+  const EntryBuffer buffer(T, minima, 2, T.ceildiv(minima.length, large_tile.size()) * k);
+  const Entries best = buffer.entries(T.let(select_in_rounds(T, minima, k, buffer), "best"), k);
   const auto reader = [&](decltype(&Entries::key_if) read) {
     return [=](const Expr& line, const Expr& place) {
       const Expr chunk = Builder::cast(best.tag(line, place / chunk_length), i64);

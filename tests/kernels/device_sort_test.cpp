@@ -78,7 +78,7 @@ TEST(Sort, TakesRowsOfEveryLength) {
                                               {9, 101},
                                               {5, 255},
                                               {3, 257},
-{2, 513},
+                                              {2, 513},
                                               {2, 1025},
                                               {2, 4097},
                                               {1, 8191},
@@ -311,14 +311,18 @@ TEST(TopK, ReadsItsSourceLittleMoreThanTwiceForALargeK) {
   EXPECT_LT(bytes, 2 * 3 * 4 * x.size());
 }
 
-TEST(TopK, TakesAnyLengthAndAnyK) {
+Program dynamic_top_k() {
   Builder T("top_k");
   const Expr rows = T.dynamic("rows");
   const Expr k = T.dynamic("k");
   const Region x = T.input("x", {rows, T.dynamic("columns")}, f32);
   const Region values = T.output("values", {rows, k}, f32);
   T.topk(x, values, T.output("indices", {rows, k}, i32));
-  Runner runner(T.finish());
+  return T.finish();
+}
+
+TEST(TopK, TakesAnyLengthAndAnyK) {
+  Runner runner(dynamic_top_k());
   for (const auto& [shape, count] : std::vector<std::pair<Shape, index_t>>{{{20, 63}, 5},
                                                                            {{3, 1001}, 1},
                                                                            {{3, 1001}, 1001},
@@ -335,13 +339,7 @@ TEST(TopK, TakesAnyLengthAndAnyK) {
 }
 
 TEST(TopK, LooksOnlyAtTheBestChunksOfManyLongLines) {
-  Builder T("top_k");
-  const Expr rows = T.dynamic("rows");
-  const Expr k = T.dynamic("k");
-  const Region x = T.input("x", {rows, T.dynamic("columns")}, f32);
-  const Region values = T.output("values", {rows, k}, f32);
-  T.topk(x, values, T.output("indices", {rows, k}, i32));
-  Runner runner(T.finish(), {.reference = false});
+  Runner runner(dynamic_top_k(), {.reference = false});
   const auto check = [&](const Array& given, index_t count) {
     const Sorted answer = sorted(given, 1, true, count);
     runner.check({in(given), out(answer.values, same_bits), out(answer.indices)});
