@@ -152,9 +152,10 @@ class LongSegments {
 
   void run_stage(const SweptTile& tile, const Expr& stage) const {
     const Element finished = finished_(tile.histogram);
+    const Region room = sweeper_.allocate_room();
     T.If(stage == 0, [&] {
        sweeper_.clear_status(tile.slot);
-       const Region counts = sweeper_.allocate_counts();
+       const Region counts = sweeper_.cleared_counts(room);
        sweeper_.count_digits(tile, counts);
        sweeper_.add_to_histogram(counts, tile.histogram);
      }).Else([&] {
@@ -163,7 +164,7 @@ class LongSegments {
         T.If(thread == 0, [&] { T.While([&] { return T.atomic_load(finished) < earlier; }, [] {}); });
         T.sync_threads();
       }
-      sweeper_.sweep(tile, T.let(T.clamp(T.cast(stage, i64) - 1, 0, sweeper_.passes() - 1), "pass"));
+      sweeper_.sweep(tile, T.let(T.clamp(T.cast(stage, i64) - 1, 0, sweeper_.passes() - 1), "pass"), room);
     });
     T.atomic_add(finished, 1, {.order = MemoryOrder::release});
   }

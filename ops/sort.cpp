@@ -29,24 +29,23 @@ void sort_by_network(Builder& T, const SortJob& job, int threads, int items, int
   }
 }
 
-void sort_within_blocks(Builder& T, const SortJob& job, int threads) {
+void sort_within_blocks(Builder& T, const SortJob& job, const SortTile& tile) {
   const Entries& input = job.input;
-  std::vector<DType> dtypes = {input.code.key_dtype()};
-  if (input.tag_dtype) dtypes.push_back(*input.tag_dtype);
-  for (auto line : T.Kernel(input.lines, {.threads = threads})) {
-    const TileSorter sorter(T, dtypes, threads);
+  // More digits than threads would cost more in counters than they save in passes.
+  const int digit_bits = std::min(std::countr_zero(static_cast<unsigned>(tile.threads)), 8);
+  const int passes = (input.code.bits() + digit_bits - 1) / digit_bits;
+  for (auto line : T.Kernel(input.lines, {.threads = tile.threads, .min_blocks = 512 / tile.threads})) {
+    const TileSorter sorter(T, input, tile, digit_bits, TileSorter::allocate_room(T, input, tile, digit_bits));
     for (auto thread : T.Threads()) {
-      sorter.load(thread, [&](const Expr& slot) {
-        Values entry = {input.key_if(slot < input.length, line, slot)};
-        if (input.tag_dtype) entry.push_back(input.tag_if(slot < input.length, line, slot));
-        return entry;
-      });
+      sorter.load(thread, input, line, 0, [&](const Expr& slot) { return slot < input.length; });
       T.sync_threads();
-      for (auto shift : T.Serial(0, input.code.bits(), TileSorter::digit_bits))
-        sorter.sort(thread,
-                    [&](const Values& entry) { return input.code.digit_of(entry[0], shift, TileSorter::digit_bits); });
-      sorter.for_each_slot(thread, [&](const Expr& slot, const Values& entry) {
+      rolled_loop(T, passes, [&](const Expr& pass) {
+        sorter.sort(thread, pass * digit_bits, [](const DigitGroup&) {});
+        T.sync_threads();
+      });
+      tile.for_each_slot(T, thread, [&](const Expr&, const Expr& slot) {
         T.If(slot < job.kept, [&] {
+          const Values entry = sorter.entry_at(slot);
           job.output.key(line, slot, entry[0]);
           if (input.tag_dtype) job.output.tag(line, slot, entry[1]);
         });
@@ -72,7 +71,7 @@ void sort_across_blocks(Builder& T, const SortJob& job, const Target& target) {
   for (auto block : T.Kernel(input.lines * groups, {.threads = tile.threads})) {
     const Expr line = T.let(block / groups, "line");
     const Expr first = T.let(block % groups * together, "first_tile");
-    const Region counts = sweeper.allocate_counts();
+    const Region counts = sweeper.cleared_counts(sweeper.allocate_room());
     for (auto number : T.Serial(first, T.min(first + together, tiles)))
       sweeper.count_digits(tile_of(line, number), counts);
     sweeper.add_to_histogram(counts, line);
@@ -82,7 +81,7 @@ void sort_across_blocks(Builder& T, const SortJob& job, const Target& target) {
     for ([[maybe_unused]] auto block : T.Kernel(slots, sweeper.kernel_options())) {
       // The clamp changes nothing, but lets the compiler index with 32 bits.
       const Expr slot = T.let(T.clamp(T.cast(T.atomic_add(sweeper.counter(pass), 1), i64), 0, slots - 1), "slot");
-      sweeper.sweep(tile_of(T.let(slot / tiles, "line"), T.let(slot % tiles, "tile")), pass);
+      sweeper.sweep(tile_of(T.let(slot / tiles, "line"), T.let(slot % tiles, "tile")), pass, sweeper.allocate_room());
     }
   }
 }
@@ -117,18 +116,20 @@ void sort_within_warps(Builder& T, const SortJob& job) {
 void sort(Builder& T, const SortJob& job, const Target& target) {
   const Expr& length = job.input.length;
   std::vector<Case> cases = {{length <= max_warp_sort_length(job), [&] { sort_within_warps(T, job); }}};
-  // A network of single words takes fewer instructions than a radix sort, and one of wider entries more.
-  if (packs_in_one_word(job.input, 13)) {
-    for (const int threads : {256, 512})
-      cases.push_back(
-          {length <= 16 * threads, [&, threads] { sort_by_network(T, job, threads, 16, threads, 16 * threads); }});
+  std::vector<SortTile> tiles;
+  // A network takes more work for each entry as lines grow, and sooner if an entry has two words. A radix sort does
+  // not.
+  if (packs_in_one_word(job.input, 11)) {
+    cases.push_back({length <= 2048, [&] { sort_by_network(T, job, 128, 16, 128, 2048); }});
   } else {
-    // These would leave over half of the smallest radix tile empty.
     cases.push_back({length <= 512, [&] { sort_by_network(T, job, 128, 8, 64, 512); }});
-    for (const int threads : {64, 128, 256, 512})
-      cases.push_back({length <= threads * TileSorter::items_for(job.input.bytes()),
-                       [&, threads] { sort_within_blocks(T, job, threads); }});
+    tiles = {{64, 16}, {128, 16}};
   }
+  tiles.push_back({256, 16});
+  if (job.input.bytes() <= 12)
+    tiles.push_back(TileSorter::most_items(job.input) >= 32 ? SortTile{256, 32} : SortTile{512, 16});
+  for (const SortTile& tile : tiles)
+    cases.push_back({length <= tile.size(), [&, tile] { sort_within_blocks(T, job, tile); }});
   cases.push_back({true, [&] { sort_across_blocks(T, job, target); }});
   choose(T, cases);
 }

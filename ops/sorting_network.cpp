@@ -9,6 +9,9 @@ namespace {
 
 bool is_order_enough(const Entries& input) { return input.code.is_exact() && !input.tag_dtype; }
 
+/// Where a word of the sorted lines lies in shared memory. Gaps keep a warp's accesses in different banks.
+Expr slot(const Expr& number, DType dtype) { return number + number / (128 / size_of(dtype)); }
+
 }  // namespace
 
 bool packs_in_one_word(const Entries& input, int index_bits) {
@@ -96,8 +99,9 @@ class SortingNetwork::Thread {
 
   void store_in_slots() const {
     T.If(is_working, [&] {
-      for (auto i : T.Unroll(items_))
-        store_at(network_.shared_, {network_.slot(thread_ * items_ + i)}, elements_at(own, {i}));
+      for (size_t word = 0; word < own.size(); ++word)
+        for (auto i : T.Unroll(items_))
+          network_.shared_[word](slot(thread_ * items_ + i, own[word].dtype())) = own[word](i);
     });
   }
 
@@ -178,7 +182,7 @@ SortingNetwork::SortingNetwork(Builder& builder, const SortJob& job, const Netwo
   const bool takes_two_words = has_indices_ && job.input.code.key_dtype() == u64;
   dtypes_ = takes_two_words ? std::vector{u64, u32} : bits <= 32 ? std::vector{u32} : std::vector{u64};
   for (const DType dtype : dtypes_) {
-    shared_.push_back(T.alloc_shared({slot(working_threads_ * shape.items)}, dtype, "sorted"));
+    shared_.push_back(T.alloc_shared({slot(working_threads_ * shape.items, dtype)}, dtype, "sorted"));
     T.annotate_layout(shared_.back(), Swizzle{});
   }
 }
@@ -200,13 +204,19 @@ Expr SortingNetwork::precedes(const Values& a, const Values& b) const {
   return a.size() == 1 ? a[0] < b[0] : T.if_then_else(a[0] == b[0], a[1] < b[1], a[0] < b[0]);
 }
 
+Values SortingNetwork::sorted_entry(const Expr& number) const {
+  Values words;
+  for (const Region& array : shared_) words.push_back(array(slot(number, array.dtype())));
+  return words;
+}
+
 void SortingNetwork::write(const Expr& line, const Expr& position, const Expr& number) const {
   T.If(line < job_.input.lines && position < job_.kept, [&] { write_entry(line, 0U, position, number); });
 }
 
 void SortingNetwork::write_entry(const Expr& line, const Expr& start, const Expr& position, const Expr& number) const {
   const Entries& input = job_.input;
-  const Values words = elements_at(shared_, {slot(number)});
+  const Values words = sorted_entry(number);
   const int low_bits = !has_indices_ || words.size() == 2 ? 0 : dtypes_[0] == u64 ? 32 : shape_.index_bits;
   const Expr order = T.let(T.cast(words[0] >> low_bits, input.code.key_dtype()), "order");
   if (!has_indices_) return job_.output.key(line, position, order);
@@ -301,7 +311,7 @@ void SortingNetwork::sort_in_batches(const Expr& line) const {
         for (auto i : T.Unroll(half)) {
           const Expr place = i * working_threads_ + thread.lane;
           const Values next = thread.entry(line, first + place);
-          store_at(thread.own, {i}, either_of(first > 0, elements_at(shared_, {slot(place)}), last()));
+          store_at(thread.own, {i}, either_of(first > 0, sorted_entry(place), last()));
           store_at(thread.own, {half + i},
                    either_of(done == 0 || precedes(elements_at(written, {0}), next), next, last()));
         }
@@ -312,7 +322,7 @@ void SortingNetwork::sort_in_batches(const Expr& line) const {
       }
     }
     for (auto i : T.Parallel(batch)) write(line, done + i, i);
-    store_at(written, {0}, elements_at(shared_, {slot(batch - 1)}));
+    store_at(written, {0}, sorted_entry(batch - 1));
   }
 }
 

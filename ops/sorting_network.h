@@ -43,8 +43,8 @@ class SortingNetwork {
   Values packed(const Expr& key, const Expr& index) const;
   Values last() const;
   Expr precedes(const Values& a, const Values& b) const;
-  /// Where an entry of the sorted lines lies in shared memory. Gaps keep a warp's accesses in different banks.
-  Expr slot(const Expr& number) const { return number + number / (128 / size_of(dtypes_[0])); }
+  /// An entry of the sorted lines, in shared memory.
+  Values sorted_entry(const Expr& number) const;
   /// In a T.Parallel loop, from shared memory.
   void write(const Expr& line, const Expr& position, const Expr& number) const;
   /// Scalar code, for an entry of the run that begins at `start`.

@@ -5,17 +5,9 @@
 // First all digits of each run are counted. Then one pass for each digit, from the lowest up, moves the entries. A tile
 // sorts itself by that digit, and learns by decoupled look-back how many of each digit the earlier tiles have.
 
-#include "ops/entries.h"
+#include "ops/tile_sorter.h"
 
 namespace tilepp::ops {
-
-/// The entries that a block takes at a time.
-struct SortTile {
-  int threads;
-  int items;  ///< In each thread.
-
-  int size() const { return threads * items; }
-};
 
 /// One tile of a run. Slots number the tiles of all runs, those of one run in a row.
 struct SweptTile {
@@ -50,20 +42,23 @@ class Sweeper {
   /// Before the first pass.
   void clear_status(const Expr& slot) const;
 
-  /// A histogram in shared memory, cleared.
-  Region allocate_counts() const;
+  /// Shared memory, for a histogram or for a pass.
+  Region allocate_room() const { return TileSorter::allocate_room(T, job_.input, tile_, digit_bits); }
+  /// A histogram. Each digit has a counter in each bank, and the passes divide those among them.
+  Region cleared_counts(const Region& room) const;
   void count_digits(const SweptTile& tile, const Region& counts) const;
   void add_to_histogram(const Region& counts, const Expr& histogram) const;
 
   /// The run's histogram and earlier passes must be complete, and its earlier tiles must have started this pass.
-  void sweep(const SweptTile& tile, const Expr& pass) const;
+  void sweep(const SweptTile& tile, const Expr& pass, const Region& room) const;
 
  private:
   class Tile;
 
   Expr first_of(const SweptTile& tile) const;
   Expr length_of(const SweptTile& tile) const;
-  Element count(const Expr& histogram, const Expr& pass, const Expr& digit) const;
+  /// They are numbered by digit, and then by pass.
+  Element count(const Expr& histogram, const Expr& number) const;
   /// Even and odd passes have their own, and each clears the other's.
   Element status(const Expr& pass, const Expr& slot, const Expr& digit) const;
 

@@ -1,49 +1,57 @@
 #pragma once
 
-// A block's radix sort of a tile in shared memory, six bits at a time.
-//
-// Each thread takes a run of entries, and counts their digits in counters of its own, two to a word. A scan over the
-// counters, by digit and then by thread, gives each entry's slot. Runs of an odd length keep the threads in different
-// banks, so only the final scatter of a pass can conflict.
+// A block's radix sort of a tile in shared memory, one digit at a time. The keys decide where a pass scatters the
+// entries, so that store can have bank conflicts. No other access has any.
 
-#include <optional>
-
-#include "ops/block_sum.h"
+#include "ops/entries.h"
+#include "ops/radix_ranker.h"
 
 namespace tilepp::ops {
 
+/// The entries that a block takes at a time.
+struct SortTile {
+  int threads;
+  int items;  ///< In each thread. One warp has one more, so that the ranker's columns start in different banks.
+
+  int size() const { return threads * items + warp_size; }
+  /// In T.Threads, with neighbouring slots in neighbouring threads. An item is at most `items`.
+  void for_each_slot(Builder& T, const Expr& thread, Callback<void(Expr item, Expr slot)> visit) const;
+};
+
 class TileSorter {
  public:
-  static constexpr int digit_bits = 6;
-  /// For entries of so many bytes.
-  static int items_for(int bytes) { return bytes > 8 ? 9 : 17; }
+  /// For a thread of 128 registers.
+  static int most_items(const Entries& like);
+  static int shared_bytes(const Entries& like, const SortTile& tile, int digit_bits);
+  /// In the kernel.
+  static Region allocate_room(Builder& T, const Entries& like, const SortTile& tile, int digit_bits);
+  /// The start of the room, as the ranker's counters. They take it while the entries there are in registers.
+  static Region counters_in(Builder& T, const Region& room, int digit_bits);
 
-  /// In the kernel. An entry is a key, and perhaps a tag.
-  TileSorter(Builder& T, const std::vector<DType>& dtypes, int threads);
+  /// For entries like these. An entry is a key, and perhaps a tag.
+  TileSorter(Builder& T, const Entries& like, const SortTile& tile, int digit_bits, const Region& room);
 
-  int size() const { return threads_ * items_; }
+  // These are for all threads of a T.Threads, with a barrier between any two.
 
-  // These are for all threads of a T.Threads.
-
-  /// With neighbouring slots in neighbouring threads. All loads are under way before the first is stored.
-  void load(const Expr& thread, Callback<Values(Expr slot)> entry) const;
-  void for_each_slot(const Expr& thread, Callback<void(Expr slot, const Values& entry)> visit) const;
-  /// A stable sort by one digit. A barrier comes before it, and after it.
-  void sort(const Expr& thread, Callback<Expr(const Values& entry)> digit_of) const;
+  /// Takes the entries from `first` on. Where none `exists`, it takes the last key, which stays last.
+  void load(const Expr& thread, const Entries& entries, const Expr& line, const Expr& first,
+            Callback<Expr(Expr slot)> exists) const;
+  /// A stable sort by the digit at bit `shift`. Thread `d` calls `on_counted` for digit `d`, before any entry moves.
+  void sort(const Expr& thread, const Expr& shift, Callback<void(const DigitGroup&)> on_counted) const;
+  /// Scalar code.
+  Values entry_at(const Expr& slot) const;
 
  private:
-  Regions allocate_own() const;
-  Values entry_at(const Expr& slot) const;
-  void store(const Expr& slot, const Values& entry) const;
+  Regions allocate_own(const Regions& words) const;
+  Values words_of(const Values& entry) const;
 
   Builder& T;
-  std::vector<DType> dtypes_;
-  int threads_;
-  int items_;
-  /// Of the entries. A key and a tag of 32 bits share one, which a scatter moves with fewer conflicts.
+  const Entries& like_;
+  SortTile tile_;
+  int digit_bits_;
+  /// Of the entries. A key and a tag of 32 bits may share one, which a scatter moves with fewer conflicts.
   Regions words_;
-  Region counters_;  ///< They share the memory of the entries.
-  BlockSum sum_;
+  RadixRanker ranker_;
 };
 
 }  // namespace tilepp::ops

@@ -6,13 +6,19 @@
 #include "ops/copy.h"
 #include "ops/look_back.h"
 #include "ops/sort.h"
-#include "ops/sweep.h"
 
 namespace tilepp::ops {
 namespace {
 
-constexpr SortTile small_tile{64, 16};
-constexpr SortTile large_tile{256, 16};
+struct SelectTile {
+  int threads;
+  int items;  ///< In each thread.
+
+  int size() const { return threads * items; }
+};
+
+constexpr SelectTile small_tile{64, 16};
+constexpr SelectTile large_tile{256, 16};
 
 /// What is known of the last selected key's order: it starts like `prefix`, and the bits of `open` are still undecided.
 /// All keys that start lower are selected, and the first `ties` of those that start the same.
@@ -108,7 +114,7 @@ class KeyTile {
 };
 
 /// Keeps the first `k` of each tile, in one launch. Returns how many that leaves in a line.
-Expr select_within_tiles(Builder& T, const Entries& input, const Expr& k, const SortTile& size,
+Expr select_within_tiles(Builder& T, const Entries& input, const Expr& k, const SelectTile& size,
                          const EntryWriter& output) {
   constexpr int width = 8;
   const Expr tiles = T.let(T.ceildiv(input.length, size.size()), "tiles");
@@ -141,7 +147,7 @@ Expr select_within_tiles(Builder& T, const Entries& input, const Expr& k, const 
 Expr select_in_rounds(Builder& T, const Entries& input, const Expr& k, const EntryBuffer& buffer) {
   Var left = T.alloc_var(i64, k, "left");
   Var set = T.alloc_var(i64, 0, "set");
-  const auto first_round = [&](const SortTile& tile) {
+  const auto first_round = [&](const SelectTile& tile) {
     return [&, tile] { left = select_within_tiles(T, input, k, tile, buffer.writer(0)); };
   };
   choose(T, {{input.length <= small_tile.size(), first_round(small_tile)}, {true, first_round(large_tile)}});

@@ -79,10 +79,11 @@ TEST(Sort, TakesRowsOfEveryLength) {
                                               {5, 255},
                                               {3, 257},
                                               {2, 513},
-                                              {2, 1025},
-                                              {2, 4097},
-                                              {1, 8191},
-                                              {2, 8193},
+                                              {2, 1055},
+                                              {2, 1057},
+                                              {2, 4127},
+                                              {1, 8223},
+                                              {2, 8225},
                                               {1, 140'001},
                                               {0, 5},
                                               {5, 0}}) {
@@ -107,6 +108,39 @@ TEST(Sort, TakesKeysOfEverySizeThroughAllDigits) {
   add_sort(T, awkward({9000}, bf16), 0, false, i64);
   add_sort(T, awkward({9000}, f64), 0, true);
   T.check();
+}
+
+TEST(Sort, FillsABlocksTileWithEntriesOfEverySize) {
+  TestProgram T;
+  add_sort(T, awkward({2, 2080}, f64), 1);
+  add_sort(T, awkward({8224}, i64), 0, true);
+  add_sort(T, awkward({4128}, f16));
+  for (const auto& [length, dtype] : {std::pair<index_t, DType>(1056, f32), {8224, u8}, {4128, i64}}) {
+    const Array x = awkward({length}, dtype);
+    const Sorted answer = sorted(x, 0, false, -1, i64);
+    const Region keys = T.given(x);
+    const Region loads = T.given(counting({length}, i64));
+    const Region new_keys = T.expecting(answer.values, "keys", same_bits);
+    T.sort(T.zip(keys, loads), T.zip(new_keys, T.expecting(answer.indices)));
+  }
+  T.check();
+}
+
+TEST(Sort, HasBankConflictsOnlyWhereItScattersEntries) {
+  const auto conflicts_with = [](const Array& x) {
+    TestProgram T;
+    add_sort(T, x);
+    uint64_t conflicts = 0;
+    for (const LaunchReport& launch : T.check_and_count()) conflicts += launch.bank_conflicts;
+    return conflicts;
+  };
+  EXPECT_EQ(conflicts_with(awkward({500}, f64)), 0);
+  // The counters meet every digit, but no entry moves.
+  for (const index_t length : {4000, 8000, 30'000})
+    EXPECT_EQ(conflicts_with(sorted(whole_numbers({length}, u8, 0, 255), 0, false).values), 0) << length;
+  // On 2 architectures, 4 passes scatter 2 words. The busiest of 32 random banks gets 3.5 on average.
+  const Array x = whole_numbers({32'000}, u32, 0, UINT32_MAX);
+  EXPECT_LT(conflicts_with(x), 2 * 4 * 2 * 3 * x.size() / 32);
 }
 
 TEST(Sort, TakesAnyAxisInEveryVariant) {
@@ -215,17 +249,19 @@ TEST(Sort, TakesSegmentsOfEntriesOfEverySize) {
 }
 
 TEST(Sort, OfSegmentsIsExportedForTheLargestAndTheSmallestSharedMemoryTogether) {
-  Builder T("pairs");
-  const auto pair = [&](const std::string& name, bool is_output) -> Zip<2> {
-    const auto one = [&](const std::string& own) {
-      return is_output ? T.output(own, {20'000}, f64) : T.input(own, {20'000}, f64);
+  for (const DType key_dtype : {f32, f64}) {
+    Builder T("pairs");
+    const auto pair = [&](const std::string& name, bool is_output) -> Zip<2> {
+      const auto one = [&](const std::string& own, DType dtype) {
+        return is_output ? T.output(own, {20'000}, dtype) : T.input(own, {20'000}, dtype);
+      };
+      return {{one(name + "_keys", key_dtype), one(name + "_loads", f64)}};
     };
-    return {{one(name + "_keys"), one(name + "_loads")}};
-  };
-  const Zip<2> given = pair("given", false);
-  const Zip<2> segments = T.segments(given, T.input("offsets", {9}, i32));
-  T.sort(segments, pair("sorted", true));
-  EXPECT_NO_THROW(export_programs({T.finish()}, {.archs = {"sm_86", "sm_90a"}}));
+    const Zip<2> given = pair("given", false);
+    const Zip<2> segments = T.segments(given, T.input("offsets", {9}, i32));
+    T.sort(segments, pair("sorted", true));
+    EXPECT_NO_THROW(export_programs({T.finish()}, {.archs = {"sm_86", "sm_90a"}}));
+  }
 }
 
 TEST(Sort, OfLongSegmentsNeedsOnlyOneBlockAtATime) {
