@@ -125,17 +125,26 @@ void reduce_lines(Builder& T, const ReducedLines& lines, const Monoid& monoid, c
     return [&, across] { reduce_long_lines(T, lines, monoid, {elements / across, across}, target); };
   };
   if (lines.are_rows) {
-    choose(T, {{lines.length <= 4, whole(4)},
-               {lines.length <= 48, whole(16)},
-               {lines.length <= 256, whole(64)},
-               {lines.length <= 2048, whole(512)},
+    // A block takes several rows, unless there is only one, or they are so few and long that each should have its own.
+    const Expr are_several = lines.width > 1;
+    choose(T, {{are_several && lines.length <= 4, whole(4)},
+               {are_several && lines.length <= 48, whole(16)},
+               {are_several && lines.length <= 256, whole(64)},
+               {are_several && lines.length <= T.if_then_else(lines.width > target.multiprocessors, 2048, 1024),
+                whole(512)},
                {true, in_parts(lines.least_rows)}});
   } else {
-    // With many groups, a thread's trips down its columns take less time than a half-empty tile for each group.
-    const Expr are_short =
-        lines.length <= 16 || (lines.length <= 256 && 2 * lines.groups >= lines.length * target.multiprocessors);
-    choose(T, {{are_short, [&] { reduce_short_columns(T, lines, monoid, {4, elements / 4}); }},
+    // With many groups, a few trips down full tiles take less time than a half-empty tile for each group.
+    const auto groups_fill = [&](const Expr& waves) {
+      return lines.groups > 1 && lines.length <= 256 && lines.groups >= waves * target.multiprocessors;
+    };
+    const Expr are_narrow = lines.width <= 64 && lines.length * lines.width <= elements / 2;
+    choose(T, {{lines.length <= 16 || groups_fill(lines.length / 2),
+                [&] { reduce_short_columns(T, lines, monoid, {4, elements / 4}); }},
+               {are_narrow && groups_fill(lines.length / 32),
+                [&] { reduce_whole_lines(T, side_by_side(T, lines), monoid, {32, elements / 32}); }},
                {lines.width <= 4, in_parts(4)},
+               {lines.width <= 8, in_parts(8)},
                {lines.width <= 64, in_parts(32)},
                {true, in_parts(128)}});
   }

@@ -31,14 +31,32 @@ TEST(DeviceReduce, LetsShortColumnsOfManyMatricesShareABlock) {
   const Region x = T.input("x", {batch, T.dynamic("rows"), columns}, f32);
   T.reduce_sum(x, T.output("sums", {batch, columns}, f32), {.dim = 1});
   Runner runner(T.finish());
-  for (const Shape& shape :
-       std::vector<Shape>{{300, 4, 16}, {21, 9, 101}, {1400, 19, 3}, {3, 5, 515}, {0, 3, 5}, {7, 0, 5}, {7, 3, 0}}) {
+  for (const Shape& shape : std::vector<Shape>{{300, 4, 16},
+                                               {21, 9, 101},
+                                               {1400, 19, 3},
+                                               {300, 65, 8},
+                                               {170, 41, 3},
+                                               {2, 3000, 7},
+                                               {3, 5, 515},
+                                               {0, 3, 5},
+                                               {7, 0, 5},
+                                               {7, 3, 0}}) {
     SCOPED_TRACE(to_string(shape));
     const Array given = whole_numbers(shape, f32);
     const size_t earlier = runner.counts().size();
     runner.check({in(given), out(reduced(given, f32, sum(), 1))});
     for (size_t i = earlier; given.size() > 0 && i < runner.counts().size(); ++i)
       EXPECT_LT(runner.counts()[i].warp_instructions, 2 * given.size());
+  }
+}
+
+TEST(DeviceReduce, ReadsAShortVectorOnce) {
+  for (const index_t length : {40, 2000}) {
+    TestProgram T;
+    const Array x = whole_numbers({length}, f32);
+    const Region given = T.given(x);
+    T.reduce_sum(given, T.expecting(array_of(f32, {reduced(x, f32, sum())[0]})));
+    for (const LaunchReport& launch : T.check_and_count()) EXPECT_EQ(launch.global_read_bytes, 4 * length);
   }
 }
 
