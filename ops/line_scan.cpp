@@ -1,5 +1,7 @@
 #include "ops/line_scan.h"
 
+#include <algorithm>
+
 namespace tilepp::ops {
 namespace {
 
@@ -12,6 +14,7 @@ std::vector<int> sizes_for(const ScanJob& job, const ScanTile& tile) {
 /// A tile of tuples is shorter, and an exchange of them between threads costs more.
 ScanTile with_long_runs(ScanTile tile, const Monoid& monoid) {
   if (monoid.dtypes().size() > 1 && monoid.bytes() > 4) tile.threads /= 2;
+  tile.threads = std::min(tile.threads, tile.length);
   return tile;
 }
 

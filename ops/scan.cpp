@@ -33,9 +33,16 @@ void scan_long_lines(Builder& T, const ScanJob& job, int lines) {
   const ScanTile part = tile_of(block, job.monoid, lines);
   std::vector<Expr> blocks = other_extents(job);
   if (lines > 1) blocks.back() = T.ceildiv(blocks.back(), lines);
-  choose(T, {{product(blocks) >= job.tiles.enough_blocks || job.sources[0].shape(job.axis) <= part.length,
-              [&] { scan_within_blocks(T, job, {Tiling::whole, lines, job.tiles.looping_threads}); }},
-             {true, [&] { lines == 1 ? scan_long_rows(T, job, part) : scan_long_columns(T, job, part); }}});
+  const Expr length = job.sources[0].shape(job.axis);
+  std::vector<Case> cases;
+  // A row that would leave most of a block's tile empty gets a smaller one.
+  if (lines == 1)
+    for (const ScanTile& fitted : {ScanTile{part.length / 4, 1, 128}, ScanTile{part.length / 2, 1, 256}})
+      cases.push_back({length <= fitted.length, [&, fitted] { scan_within_blocks(T, job, fitted); }});
+  cases.push_back({product(blocks) >= job.tiles.enough_blocks || length <= part.length,
+                   [&] { scan_within_blocks(T, job, {Tiling::whole, lines, job.tiles.looping_threads}); }});
+  cases.push_back({true, [&] { lines == 1 ? scan_long_rows(T, job, part) : scan_long_columns(T, job, part); }});
+  choose(T, cases);
 }
 
 void scan_rows(Builder& T, const ScanJob& job) {
@@ -88,8 +95,8 @@ void undo_transposes(Builder& T, ScanJob& job) {
 }  // namespace
 
 ScanTile tile_of(const ScanTiles::Block& block, const Monoid& monoid, int lines) {
-  return {static_cast<int>(std::bit_floor(static_cast<unsigned>(block.bytes / monoid.bytes()))) / lines, lines,
-          block.threads};
+  const int elements = std::max(block.bytes / monoid.bytes(), warp_size);
+  return {static_cast<int>(std::bit_floor(static_cast<unsigned>(elements))) / lines, lines, block.threads};
 }
 
 void scan(Builder& T, ScanJob job) {

@@ -53,10 +53,7 @@ Region mark_offsets(Builder& T, const Segments& segments, const Expr& first, int
   return marks;
 }
 
-}  // namespace
-
-void scan_segments(Builder& T, const ScanJob& job, const Region& offsets) {
-  const ScanTile tile = tile_of(job.tiles.end_to_end, job.monoid);
+void scan_in_tiles(Builder& T, const ScanJob& job, const Region& offsets, const ScanTile& tile) {
   const int part = std::min(tile.length, longest_part);
   // Forwards, the scan starts afresh at an offset, and backwards at the element before it.
   const Segments segments(T, offsets, job.sources[0].shape(0), part, job.reverse ? 0 : -1);
@@ -76,6 +73,15 @@ void scan_segments(Builder& T, const ScanJob& job, const Region& offsets) {
           destinations.push_back(whole(slice(low, high - low))(slice(place[0] * tile.length - low, tile.length)));
         return destinations;
       });
+}
+
+}  // namespace
+
+void scan_segments(Builder& T, const ScanJob& job, const Region& offsets) {
+  const ScanTile tile = tile_of(job.tiles.end_to_end, job.monoid);
+  const ScanTile quarter{std::max(tile.length / 4, warp_size), 1, tile.threads / 2};
+  choose(T, {{job.sources[0].shape(0) <= tile.length / 2, [&] { scan_in_tiles(T, job, offsets, quarter); }},
+             {true, [&] { scan_in_tiles(T, job, offsets, tile); }}});
 }
 
 }  // namespace tilepp::ops

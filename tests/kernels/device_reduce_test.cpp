@@ -122,5 +122,26 @@ TEST(DeviceCombiner, KeepsTheOrderOfItsOperands) {
   T.check({.seeds = 2});
 }
 
+TEST(DeviceCombiner, ScansTuplesOfHundredsOfBytes) {
+  for (const auto& [length, in_segments] : {std::pair<index_t, bool>(300, false), {15, true}}) {
+    TestProgram T;
+    const Region offsets = T.given(array_of(i32, {0, static_cast<Real>(length)}));
+    std::vector<Region> sources;
+    std::vector<Region> destinations;
+    for (int part = 0; part < 33; ++part) {
+      const Array x = counting({length}, i64, part);
+      const Region given = T.given(x);
+      sources.push_back(in_segments ? T.segments(given, offsets) : given);
+      destinations.push_back(T.expecting(scanned(x, i64, sum())));
+    }
+    T.scan_values(sources, destinations, [](const std::vector<Expr>& left, const std::vector<Expr>& right) {
+      std::vector<Expr> sums;
+      for (size_t part = 0; part < left.size(); ++part) sums.push_back(left[part] + right[part]);
+      return sums;
+    });
+    T.check();
+  }
+}
+
 }  // namespace
 }  // namespace tilepp::test

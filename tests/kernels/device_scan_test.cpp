@@ -30,8 +30,18 @@ void check_cumsums(const std::vector<Shape>& shapes, DType dtype, const ScanOrde
 }
 
 TEST(DeviceScan, TakesRowsOfEveryLength) {
-  check_cumsums({{1500, 4}, {300, 8}, {70, 64}, {17, 200}, {5, 1000}, {2, 5000}, {2, 40'000}, {0, 9}, {9, 0}}, f32,
-                {.axis = 1});
+  check_cumsums({{1500, 4},
+                 {300, 8},
+                 {70, 64},
+                 {17, 200},
+                 {5, 1000},
+                 {3, 2000},
+                 {3, 4096},
+                 {2, 5000},
+                 {2, 40'000},
+                 {0, 9},
+                 {9, 0}},
+                f32, {.axis = 1});
 }
 
 TEST(DeviceScan, RestartsAtRowsThatBeginAnywhereInATile) {
@@ -46,7 +56,8 @@ TEST(DeviceScan, TakesColumnsOfEveryWidth) {
 }
 
 TEST(DeviceScan, RunsBackwardsAndExclusively) {
-  check_cumsums({{300, 16}, {2, 5000}, {2, 40'000}}, i32, {.axis = 1, .reverse = true, .exclusive = true});
+  check_cumsums({{300, 16}, {2, 1504}, {2, 3000}, {2, 5000}, {2, 40'000}}, i32,
+                {.axis = 1, .reverse = true, .exclusive = true});
   check_cumsums({{9, 701}, {150, 70}, {1001, 70}}, f32, {.axis = 0, .reverse = true, .exclusive = true});
 }
 

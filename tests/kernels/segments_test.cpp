@@ -32,6 +32,7 @@ TEST(Segments, OfEveryLengthAreScannedReducedAndSorted) {
        {std::pair<Array, index_t>(offsets_for(0, {{20'003, 1}}), 20'003),
         {offsets_for(5, {{3, 900}, {0, 2}, {4097, 1}, {2048, 1}, {40, 30}, {9000, 1}, {1, 70}}), 19'201},
         {offsets_for(0, {{2048, 2}, {0, 40'000}, {4096, 1}, {7, 1}, {0, 3}}), 8199},
+        {offsets_for(2, {{7, 290}, {16, 1}, {0, 2}, {1500, 1}}), 3555},
         {offsets_for(0, {{0, 3}}), 0},
         {offsets_for(2, {}), 5}}) {
     SCOPED_TRACE(length);
