@@ -34,13 +34,6 @@ class BlockSum {
     return sum - value;
   }
 
-  /// After `before`: the sum over all threads.
-  Expr total() const {
-    Expr sum = 0U;
-    for (int warp = 0; warp < warps_; ++warp) sum = sum + warp_sums_(warp);
-    return sum;
-  }
-
  private:
   Builder& T;
   int warps_;

@@ -40,7 +40,7 @@ void sort_within_blocks(Builder& T, const SortJob& job, const SortTile& tile) {
       sorter.load(thread, input, line, 0, [&](const Expr& slot) { return slot < input.length; });
       T.sync_threads();
       rolled_loop(T, passes, [&](const Expr& pass) {
-        sorter.sort(thread, pass * digit_bits, [](const DigitGroup&) {});
+        sorter.sort(thread, pass * digit_bits, [](const Expr&) {});
         T.sync_threads();
       });
       tile.for_each_slot(T, thread, [&](const Expr&, const Expr& slot) {
@@ -117,8 +117,7 @@ void sort(Builder& T, const SortJob& job, const Target& target) {
   const Expr& length = job.input.length;
   std::vector<Case> cases = {{length <= max_warp_sort_length(job), [&] { sort_within_warps(T, job); }}};
   std::vector<SortTile> tiles;
-  // A network takes more work for each entry as lines grow, and sooner if an entry has two words. A radix sort does
-  // not.
+  // A network takes more steps for each entry as lines grow, and each costs more if an entry has two words.
   if (packs_in_one_word(job.input, 11)) {
     cases.push_back({length <= 2048, [&] { sort_by_network(T, job, 128, 16, 128, 2048); }});
   } else {

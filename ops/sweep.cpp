@@ -40,14 +40,11 @@ class Sweeper::Tile {
       choose(T, {{pass_ == 0, [&] { load(thread, input_); }},
                  {true, [&] { load(thread, sweeper_.buffer_.entries((pass_ + 1) % 2, input_.length)); }}});
       T.sync_threads();
-      std::optional<DigitGroup> group;
-      std::optional<Expr> base;
-      sorter_.sort(thread, pass_ * digit_bits, [&](const DigitGroup& counted) {
-        group.emplace(counted);
-        base.emplace(publish(thread, counted.count));
-      });
+      Var base = T.alloc_var(u32, 0, "base");
+      const DigitGroup group =
+          sorter_.sort(thread, pass_ * digit_bits, [&](const Expr& count) { base = publish(thread, count); });
       T.If(thread < digit_count, [&] {
-        offsets_(thread) = look_back(thread, group->count, *base) - group->first_slot;
+        offsets_(thread) = look_back(thread, group.count, base) - group.first_slot;
         T.If(!is_last(), [&] { sweeper_.status(pass_ + 1, tile_.slot, thread) = 0; });
       });
       T.sync_threads();

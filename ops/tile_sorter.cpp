@@ -93,7 +93,7 @@ void TileSorter::load(const Expr& thread, const Entries& entries, const Expr& li
                       [&](const Expr& item, const Expr& slot) { store_at(words_, {slot}, elements_at(own, {item})); });
 }
 
-void TileSorter::sort(const Expr& thread, const Expr& shift, Callback<void(const DigitGroup&)> on_counted) const {
+DigitGroup TileSorter::sort(const Expr& thread, const Expr& shift, Callback<void(Expr)> on_counted) const {
   const auto for_each_own = [&](Callback<void(Expr item)> visit) {
     for_each_item(T, tile_.items, thread >= tile_.threads - warp_size, visit);
   };
@@ -119,12 +119,14 @@ void TileSorter::sort(const Expr& thread, const Expr& shift, Callback<void(const
     places(item) = ranker_.count(thread, like_.code.digit_of(key, shift, digit_bits_));
   });
   T.sync_threads();
-  on_counted(ranker_.scan(thread));
+  DigitGroup group = ranker_.scan(thread);
+  on_counted(group.count);
   T.sync_threads();
   ranker_.take_turns(thread,
                      [&] { for_each_own([&](const Expr& item) { places(item) = ranker_.take_slot(places(item)); }); });
   scatter(own, held);
   if (held.size() < words_.size()) scatter(gather({words_[1]}), {words_[1]});
+  return group;
 }
 
 }  // namespace tilepp::ops

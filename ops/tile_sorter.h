@@ -36,8 +36,9 @@ class TileSorter {
   /// Takes the entries from `first` on. Where none `exists`, it takes the last key, which stays last.
   void load(const Expr& thread, const Entries& entries, const Expr& line, const Expr& first,
             Callback<Expr(Expr slot)> exists) const;
-  /// A stable sort by the digit at bit `shift`. Thread `d` calls `on_counted` for digit `d`, before any entry moves.
-  void sort(const Expr& thread, const Expr& shift, Callback<void(const DigitGroup&)> on_counted) const;
+  /// A stable sort by the digit at bit `shift`. Thread `d` gets digit `d`'s group, and its count before any entry
+  /// moves.
+  DigitGroup sort(const Expr& thread, const Expr& shift, Callback<void(Expr count)> on_counted) const;
   /// Scalar code.
   Values entry_at(const Expr& slot) const;
 
